@@ -1,0 +1,3 @@
+from labvigil.cli import main
+
+main()

@@ -1,0 +1,6 @@
+"""One module for each kind of specimen error, behind the interface in `interface`."""
+
+from labvigil.checks.interface import Check
+from labvigil.checks.wrong_blood import WrongBlood
+
+CHECKS: dict[str, type[Check]] = {check.name: check for check in (WrongBlood,)}

@@ -1,0 +1,165 @@
+"""Judges learn the likelihood ratio of an error from recorded specimens and from errors planted in them.
+
+There is one for each fold, a network and boosted trees together. They learn from the comparisons of
+members that never saw the patient, since that is what they meet in use.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import lightgbm
+import numpy as np
+
+from labvigil.checks import judge_network
+from labvigil.checks.comparison import Comparison, Suspects
+from labvigil.checks.evidence import Evidence, evidence_of
+from labvigil.expectation.ensemble import FOLDS, Outlook
+from labvigil.networks import Stored, Weights, nested, within
+from labvigil.results.progress import each
+
+_PLAINLY_RIGHT = -5.0  # a log ratio below which one network's opinion is enough
+_MOST_TREE_CASES, _TREES = 150_000, 150
+_TREE_SETTINGS = {
+    "objective": "binary", "learning_rate": 0.1, "feature_fraction": 0.25, "lambda_l2": 20, "max_bin": 63,
+    "extra_trees": True, "min_data_in_leaf": 100, "num_threads": 1, "force_col_wise": True, "verbose": -1,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Cases:
+    evidence: Evidence
+    wrong: np.ndarray
+    weight: np.ndarray  # one over the chance that the case was kept
+    fold: np.ndarray
+
+
+# The cases to learn from in one comparison: evidence, which of it is planted, and weights.
+Planter = Callable[[Comparison, np.random.Generator], tuple[Evidence, np.ndarray, np.ndarray]]
+
+
+def gather_cases(label: str, views: list[tuple[Outlook, Suspects]], plant: Planter, rng: np.random.Generator) -> Cases:
+    batches = [(outlook, suspects.take(batch)) for outlook, suspects in views for batch in suspects.batches(outlook)]
+    generators = rng.spawn(len(batches))
+
+    def cases_in(place: int) -> tuple[Evidence, np.ndarray, np.ndarray, np.ndarray]:
+        outlook, suspects = batches[place]
+        (member,) = _members(outlook, suspects)
+        evidence, wrong, weight = plant(Comparison(outlook, member, suspects), generators[place])
+        return evidence, wrong, weight, np.full(len(wrong), member)
+
+    evidence, *rest = zip(*each(label, cases_in, range(len(batches))), strict=True)
+    return Cases(Evidence.joined(list(evidence)), *map(np.concatenate, rest))
+
+
+def _members(outlook: Outlook, suspects: Suspects) -> list[int]:
+    return list(range(FOLDS)) if outlook.fold is None else [int(outlook.fold[suspects.draw[0]])]
+
+
+def _for_trees(x: Evidence) -> np.ndarray:
+    starts = x.starts[:-1]
+    pooled = (how.reduceat(x.by_result, starts) for how in (np.add, np.maximum))
+    return np.hstack([x.overall, x.by_analyte(np.nan).reshape(len(starts), -1), *pooled])
+
+
+def _recorded_evidence(comparison: Comparison) -> Evidence:
+    count = len(comparison.size)
+    return evidence_of(comparison, comparison.recorded(), np.arange(count), np.zeros(count, int))
+
+
+@dataclass(frozen=True)
+class Judges:
+    networks: list[Weights]
+    trees: list[str]
+    calibration: np.ndarray  # slope and intercept
+
+    @classmethod
+    def fit(cls, label: str, cases: Cases, training: Outlook, rng: np.random.Generator) -> "Judges":
+        scope, generators = training.expectation.scope, rng.spawn(FOLDS)
+        shape = len(scope.units), len(scope.wards), len(np.unique(training.draws.patient))
+        sides = [np.flatnonzero(cases.wrong == side) for side in (False, True)]
+        sample = np.sort(np.concatenate([rng.permutation(side)[: _MOST_TREE_CASES // 2] for side in sides]))
+        evidence, wrong, weight = cases.evidence.take(sample), cases.wrong[sample], cases.weight[sample]
+        weight = weight / np.where(wrong, weight[wrong].sum(), weight[~wrong].sum()) * len(sample) / 2
+        table = lightgbm.Dataset(
+            _for_trees(evidence), wrong, weight=weight, params=_TREE_SETTINGS | {"bin_construct_sample_cnt": 30_000}
+        ).construct()
+        subsets = [
+            table.subset(np.flatnonzero(cases.fold[sample] != member).tolist()).construct() for member in range(FOLDS)
+        ]
+
+        def fit(member: int) -> tuple[Weights, str]:
+            taught, own_rng = np.flatnonzero(cases.fold != member), generators[member]
+            network = judge_network.fit_network(cases.evidence, cases.wrong, cases.weight, taught, shape, own_rng)
+            booster = lightgbm.train(
+                _TREE_SETTINGS | {"seed": int(own_rng.integers(2**30)), "bin_construct_sample_cnt": 30_000},
+                subsets[member],
+                _TREES,
+            )
+            return network, booster.model_to_string()
+
+        networks, trees = zip(*each(label, fit, range(FOLDS)), strict=True)
+        raw, held_out = cls(list(networks), list(trees), np.array([1.0, 0.0])), np.empty(len(sample))
+        for member in range(FOLDS):
+            for part in np.array_split(np.flatnonzero(cases.fold[sample] == member), 8):
+                if len(part):
+                    held_out[part] = raw._opinion(member, evidence.take(part))
+        return cls(raw.networks, raw.trees, _calibration(held_out, wrong, weight))
+
+    @cached_property
+    def _boosters(self) -> list[lightgbm.Booster]:
+        return [lightgbm.Booster(model_str=text) for text in self.trees]
+
+    def _opinion(self, member: int, evidence: Evidence) -> np.ndarray:
+        trees = self._boosters[member].predict(_for_trees(evidence), raw_score=True, num_threads=1)
+        return (judge_network.log_ratios(self.networks[member], evidence) + np.asarray(trees)) / 2
+
+    def log_ratios(
+        self,
+        label: str,
+        outlook: Outlook,
+        suspects: Suspects,
+        evidence: Callable[[Comparison], Evidence] = _recorded_evidence,
+    ) -> np.ndarray:
+        """The mean of the judges' opinions; in training, the opinion of the one that never saw the patient."""
+
+        def judge(batch: np.ndarray) -> np.ndarray:
+            some = suspects.take(batch)
+            first, *others = _members(outlook, some)
+            seen = evidence(Comparison(outlook, first, some))
+            out = judge_network.log_ratios(self.networks[first], seen)
+            if len(doubtful := np.flatnonzero(out > _PLAINLY_RIGHT)):
+                opinions = [self._opinion(m, evidence(Comparison(outlook, m, some.take(doubtful)))) for m in others]
+                out[doubtful] = np.mean([self._opinion(first, seen.take(doubtful)), *opinions], axis=0)
+            return out
+
+        batches, out = suspects.batches(outlook), np.empty(len(suspects))
+        for batch, judged in zip(batches, each(label, judge, batches), strict=True):
+            out[batch] = judged
+        return self.calibration[0] * out + self.calibration[1]
+
+    def stored(self) -> Stored:
+        networks = nested({f"network{member}": weights for member, weights in enumerate(self.networks)})
+        return (
+            networks
+            | {f"trees{member}": text for member, text in enumerate(self.trees)}
+            | {"calibration": self.calibration}
+        )
+
+    @classmethod
+    def restore(cls, stored: Stored) -> "Judges":
+        networks = [within(stored, f"network{member}") for member in range(FOLDS)]
+        return cls(networks, [stored[f"trees{member}"] for member in range(FOLDS)], stored["calibration"])
+
+
+def _calibration(log_ratio: np.ndarray, wrong: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Platt scaling, on patients that each judge never saw."""
+    from scipy.optimize import minimize  # slow to import, and screening does not need it
+
+    def cost(line: np.ndarray) -> tuple[float, np.ndarray]:
+        losses, gradients = judge_network.loss(line[0] * log_ratio + line[1], wrong)
+        return np.mean(weight * losses), np.array(
+            [np.mean(weight * gradients * log_ratio), np.mean(weight * gradients)]
+        )
+
+    return minimize(cost, [1.0, 0.0], jac=True, bounds=[(0.1, 1.5), (-2, 2)]).x

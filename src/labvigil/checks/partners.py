@@ -1,0 +1,116 @@
+"""The other half of a swap: a patient drawn nearby whose results fit crosswise. Evidence for a reviewer only."""
+
+import numpy as np
+import polars as pl
+
+from labvigil.checks.comparison import WHOLE_DRAW, Suspects
+from labvigil.expectation.ensemble import Outlook
+from labvigil.expectation.forecaster import Inputs
+from labvigil.expectation.joint import Forecast, Joint
+from labvigil.expectation.population import Anyone
+from labvigil.results.groups import members
+from labvigil.results.progress import each
+from labvigil.results.settings import Settings
+
+NEARBY_HOURS = 2.0
+_MOST_NEIGHBOURS, _FEWEST_SHARED, _SUSPECTS_AT_ONCE = 80, 3, 100
+_CAUTION = 0.8  # the ratios are those of a model, and run a little too strong
+_LEAST_CERTAINTY = 0.9
+_LAST_REAL_YEAR, _FLATTEST_DAY, _FEWEST_FOR_A_RHYTHM = 2090, 1.2, 2000
+
+
+def obstacle(results: pl.DataFrame, settings: Settings) -> str | None:
+    """Why a partner cannot be looked for in these results, if it cannot."""
+    if not results["ward"].count():
+        return "the data has no wards"
+    if settings.real_dates is not None:
+        return None if settings.real_dates else "settings say that the dates are not real"
+    times = results.select("patient_id", "collected_at").unique()["collected_at"]
+    if (times.dt.year() > _LAST_REAL_YEAR).any():
+        return "the dates have been shifted"
+    # Every real laboratory has a morning rush. Times counted from a random start have none.
+    by_hour = times.dt.hour().value_counts()["count"].to_numpy()
+    if len(times) >= _FEWEST_FOR_A_RHYTHM and by_hour.max() < _FLATTEST_DAY * len(times) / 24:
+        return "collection times have no daily rhythm, so they do not look real"
+    return None
+
+
+def find_partners(outlook: Outlook, tubes: np.ndarray, suspects: Suspects, probability: np.ndarray) -> pl.DataFrame:
+    """`tube` and `partner_specimen_id`, for those tubes whose partner is all but certain."""
+    draws = outlook.draws
+    ward = outlook.tubes["ward"].rank("dense").fill_null(0).to_numpy()[draws.tube[draws.starts[:-1]]]
+    place = ward * 1e8 + draws.hours  # wards lie further apart than any two times
+    order = np.argsort(place, kind="stable")
+    low, here, high = (
+        np.searchsorted(place[order], place[suspects.draw] + hours)
+        for hours in (-NEARBY_HOURS - 1e-4, 0, NEARBY_HOURS + 1e-4)
+    )
+    low, high = np.maximum(low, here - _MOST_NEIGHBOURS // 2), np.minimum(high, here + _MOST_NEIGHBOURS // 2)
+
+    def search(batch: np.ndarray) -> pl.DataFrame:
+        near, suspect = members(np.column_stack([low, high]).ravel(), 2 * batch)
+        pairs = pl.DataFrame(
+            {"tube": tubes[batch][suspect], "draw": suspects.draw[batch][suspect], "other": order[near]}
+        )
+        pairs = pairs.with_columns(
+            whole=suspects.tube[batch][suspect] == WHOLE_DRAW, probability=probability[batch][suspect]
+        )
+        return _crosswise(outlook, pairs.filter(draws.patient[pairs["draw"]] != draws.patient[pairs["other"]]))
+
+    placed = np.flatnonzero(ward[suspects.draw] > 0)
+    found = pl.concat(
+        each("Looking for partners", search, np.array_split(placed, len(placed) // _SUSPECTS_AT_ONCE + 1))
+    )
+    return found.select("tube", partner_specimen_id=outlook.tubes["specimen_id"].gather(found["partner"]))
+
+
+def _crosswise(outlook: Outlook, pairs: pl.DataFrame) -> pl.DataFrame:
+    draws, sides = outlook.draws, []
+    for column in ("draw", "other"):
+        rows, pair = members(draws.starts, pairs[column].to_numpy())
+        sides.append(
+            pl.DataFrame(
+                {
+                    "pair": pair,
+                    "analyte": draws.analyte[rows],
+                    f"{column}_row": rows,
+                    f"{column}_tube": draws.tube[rows],
+                }
+            )
+        )
+    own_tube = pl.col("draw_tube") == pl.col("tube")
+    shared = (
+        sides[0]
+        .join(pairs.with_row_index("pair").cast({"pair": pl.Int64}), on="pair")
+        .filter(pl.col("whole") | own_tube)
+        .join(sides[1], on=["pair", "analyte"])
+        .sort("pair", "draw_row", "other_row")
+        .unique(["pair", "analyte"], keep="first", maintain_order=True)
+        .filter(pl.len().over("pair") >= _FEWEST_SHARED)
+    )
+    partner = pl.col("other_tube").filter(own_tube).mode().min()
+    pairs = shared.group_by("pair", maintain_order=True).agg(
+        pl.first("tube", "probability", "draw"), pl.len(), partner=partner
+    )
+    if pairs.is_empty():
+        return pairs.select("tube", "partner")
+    rows, sizes = (
+        [shared[column].to_numpy() for column in ("draw_row", "other_row")],
+        pairs["len"].to_numpy().astype(int),
+    )
+    scores = outlook.scaled[0, np.column_stack(rows)]
+    mine, theirs = (
+        Joint(f, sizes).log_density_at(scores - f.mean[:, None]) for f in (_forecast(outlook, side) for side in rows)
+    )
+    anyone = Anyone(outlook.expectation.populations[0], draws.analyte[rows[0]], sizes, draws.ward[pairs["draw"]])
+    there, back = theirs[:, 0] - anyone.fit_of(scores[:, 0]).log_density, mine[:, 1] - theirs[:, 1]
+    # Half of all wrong tubes are taken to have a partner, who is any of the neighbours alike.
+    odds = pl.col("ratio") / pl.len().over("tube") * pl.col("probability") / 2
+    certainty = odds / (odds.sum().over("tube") + 1 - pl.col("probability") / 2)
+    pairs = pairs.with_columns(ratio=np.exp(_CAUTION * (there + back).clip(max=500)), fits=(there > -2) & (back > 0))
+    return pairs.filter(certainty >= _LEAST_CERTAINTY, "fits").select("tube", "partner").drop_nulls()
+
+
+def _forecast(outlook: Outlook, rows: np.ndarray) -> Forecast:
+    inputs = Inputs.of(outlook.history, np.unique(outlook.draws.draw[rows]))
+    return outlook.expectation.forecast(0, inputs).take(np.searchsorted(inputs.rows, rows))

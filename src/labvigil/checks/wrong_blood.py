@@ -1,0 +1,113 @@
+"""Wrong blood in tube: one patient's blood under another's label, in one tube or in a whole draw."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+from labvigil.checks.comparison import WHOLE_DRAW, Comparison, Suspects
+from labvigil.checks.evidence import Evidence, evidence_of
+from labvigil.checks.interface import UnsupportedError
+from labvigil.checks.judges import Judges, gather_cases
+from labvigil.checks.wrong_blood_reasons import culprits, explain_wrong_blood
+from labvigil.expectation.ensemble import Outlook
+from labvigil.networks import Stored
+from labvigil.results.groups import sum_by
+from labvigil.results.settings import Settings
+from labvigil.simulation.swaps import Donors
+
+# Priors. A mix-up at the bedside takes a whole draw, and one at the bench takes a tube. A tube with few
+# tests is handled less, and one odd result on it is more often a true change.
+_PREVALENCE, _BENCH_SHARE, _FULL_TUBE = 0.001, 0.5, 10
+_PREVIOUS_WRONG = 0.005  # the chance that the previous draw misleads, through any kind of error
+_WORTH_A_SECOND_LOOK = 1.0  # a log ratio
+_FEWEST_SUSPECTS, _MOST_SUSPECTS = 100, 120_000
+_SWAPS_IN_ALL, _SWAPS_EACH = 600_000, (4, 30)
+
+
+@dataclass(frozen=True)
+class WrongBlood:
+    name: ClassVar[str] = "wrong_blood"
+    judges: Judges
+
+    @classmethod
+    def fit(cls, training: Outlook, settings: Settings, rng: np.random.Generator) -> Self:
+        suspects = _suspects(training)
+        if len(suspects) < _FEWEST_SUSPECTS:
+            raise UnsupportedError(
+                f"only {len(suspects):,} specimens have earlier results or another tube in their draw, "
+                f"and it needs {_FEWEST_SUSPECTS}"
+            )
+        suspects = suspects.take(rng.permutation(len(suspects))[:_MOST_SUSPECTS])
+        donors = Donors(training.draws, len(training.expectation.scale))
+        swaps = int(np.clip(_SWAPS_IN_ALL / len(suspects), *_SWAPS_EACH))
+
+        def plant(c: Comparison, rng: np.random.Generator) -> tuple[Evidence, np.ndarray, np.ndarray]:
+            source = np.column_stack([c.rows, *(donors.results_for(c.rows, c.case, rng) for _ in range(swaps))])
+            weighed = c.weigh(training.scaled[:, source], training.draws.bound[source])
+            # Obvious cases teach little, and so do suspects in which no swap could be seen.
+            ratio = weighed.log_ratio
+            kept = np.column_stack(
+                [(4 * expit(ratio[:, 0] / 2)).clip(0.25, 1), (2 * expit(1 - ratio[:, 1:] / 2)).clip(0.05, 1)]
+            )
+            telling = (ratio[:, 1:].mean(1, keepdims=True) / 5).clip(0.15, 1)
+            suspect, version = np.nonzero(rng.random(kept.shape) < kept * telling)
+            return evidence_of(c, weighed, suspect, version), version > 0, 1 / kept[suspect, version]
+
+        views = [(training, suspects), (training.without_previous, suspects.take(np.arange(len(suspects) // 5)))]
+        cases = gather_cases("Planting swaps", views, plant, rng)
+        return cls(Judges.fit("Learning to see wrong blood", cases, training, rng))
+
+    def assess(self, outlook: Outlook) -> pl.DataFrame:
+        suspects = _suspects(outlook)
+        usual = self.judges.log_ratios("Checking identity", outlook, suspects)
+        # A correct tube after a wrong one differs from it, but fits the draws before.
+        again = np.flatnonzero((usual > _WORTH_A_SECOND_LOOK) & _has_history(outlook)[suspects.draw])
+        without, allowing = usual.copy(), usual.copy()
+        without[again] = self.judges.log_ratios(
+            "Checking identity again", outlook.without_previous, suspects.take(again)
+        )
+        mixed = -np.logaddexp(np.log1p(-_PREVIOUS_WRONG) - usual[again], np.log(_PREVIOUS_WRONG) - without[again])
+        allowing[again] = np.maximum(mixed, _WORTH_A_SECOND_LOOK)
+        (ratio, whole), (first_look, _), (alone, _) = (
+            _by_tube(outlook, suspects, r) for r in (allowing, usual, without)
+        )
+        table = {"log_ratio": ratio, "whole_draw": whole, "with_previous": first_look, "without_previous": alone}
+        assessed = pl.DataFrame(table, nan_to_null=True)
+        return assessed.hstack(culprits(outlook, assessed))
+
+    def explain(self, outlook: Outlook, flagged: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
+        return explain_wrong_blood(outlook, flagged, settings)
+
+    def stored(self) -> Stored:
+        return self.judges.stored()
+
+    @classmethod
+    def restore(cls, stored: Stored) -> Self:
+        return cls(Judges.restore(stored))
+
+
+def _has_history(outlook: Outlook) -> np.ndarray:
+    return ~np.isnan(outlook.history.pause)
+
+
+def _suspects(outlook: Outlook) -> Suspects:
+    """Every tube that has something to be compared with, then every draw of several tubes that has a history."""
+    of_tube, known = outlook.draws.tube_draw, _has_history(outlook)
+    several = np.bincount(of_tube, minlength=len(known)) > 1
+    tubes, draws = np.flatnonzero((known | several)[of_tube]), np.flatnonzero(known & several)
+    return Suspects(np.concatenate([of_tube[tubes], draws]), np.concatenate([tubes, np.full_like(draws, WHOLE_DRAW)]))
+
+
+def _by_tube(outlook: Outlook, suspects: Suspects, log_ratio: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each tube's log ratio, with its draw's stories competing; and whether the whole draw is its likelier one."""
+    draws, whole = outlook.draws, suspects.tube == WHOLE_DRAW
+    ratio, own, of_draw = np.exp(log_ratio.clip(-300, 300)), np.full(len(draws.tube_draw), np.nan), np.zeros(len(draws))
+    own[suspects.tube[~whole]], of_draw[suspects.draw[whole]] = ratio[~whole], ratio[whole]
+    only = np.bincount(draws.tube_draw)[draws.tube_draw] == 1
+    bench = _BENCH_SHARE * np.minimum(np.diff(draws.tube_starts) / _FULL_TUBE, 1) ** 2 * own
+    bedside = (1 - _BENCH_SHARE) * np.where(only, own, of_draw[draws.tube_draw])
+    others = np.maximum(sum_by(draws.tube_draw, bench, len(draws))[draws.tube_draw] - bench, 0)
+    return np.log(bench + bedside) - np.log1p(_PREVALENCE * others), ~only & (bedside > bench)

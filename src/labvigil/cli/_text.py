@@ -1,0 +1,89 @@
+"""What the command prints. It is counts and names of columns, never a patient's data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import polars as pl
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TimeElapsedColumn
+from typer import echo
+
+from labvigil.formats import Reading
+from labvigil.results.progress import listener
+
+if TYPE_CHECKING:
+    from labvigil.model import Model, Screening
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """Bars for long work, where standard error is a terminal."""
+    console = Console(stderr=True)
+    bars = Progress(
+        "{task.description}",
+        BarColumn(),
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    tasks: dict[str, TaskID] = {}
+
+    def advance(label: str, done: int, total: int) -> None:
+        if label not in tasks:
+            tasks[label] = bars.add_task(label, total=total)
+        bars.update(tasks[label], completed=done)
+        if done == total:
+            bars.remove_task(tasks.pop(label))
+
+    token = listener.set(advance)
+    try:
+        with bars:
+            yield
+    finally:
+        listener.reset(token)
+
+
+def shown(reading: Reading) -> Reading:
+    for sheet in reading.sheets:
+        echo(f"{sheet.name}: {sheet.entries:,} entries, {sheet.layout}")
+        echo(
+            "  " + ", ".join(role if role == column else f"{role} = {column}" for role, column in sheet.columns.items())
+        )
+        if sheet.unused:
+            echo(f"  not used: {', '.join(sheet.unused)}")
+    results = reading.results
+    specimens, patients, analytes = (results[column].n_unique() for column in ("specimen_id", "patient_id", "analyte"))
+    echo(f"Read {results.height:,} results: {specimens:,} specimens, {patients:,} patients, {analytes:,} analytes.")
+    for reason, count, _ in reading.reasons:
+        echo(f"  left out {count:>9,}  {reason}")
+    _notes(reading.notes)
+    return reading
+
+
+def show_model(model: "Model") -> None:
+    manifest = model.manifest
+    echo(
+        f"Model {model.id}: {manifest.patients:,} patients, {manifest.specimens:,} specimens, {len(manifest.scope.units)} analytes."
+    )
+    for name, record in manifest.checks.items():
+        echo(f"  {name}: set for {record.budget:g} false alerts per 1,000, on {record.specimens:,} specimens")
+    for name, why in manifest.left_out.items():
+        echo(f"  {name}: left out, because {why}")
+
+
+def show_screening(screening: "Screening") -> None:
+    findings = screening.findings
+    echo(f"Screened {findings.height:,} specimens.")
+    for status, by in (("flagged", "cause"), ("passed", None), ("not_checked", "reason")):
+        some = findings.filter(pl.col("status") == status)
+        echo(f"  {status.replace('_', ' '):<12}{some.height:>9,}")
+        for kind, count in some[by].value_counts().sort("count", by, descending=True).rows() if by else ():
+            echo(f"  {count:>21,}  {kind}")
+    _notes(screening.notes)
+
+
+def _notes(notes: list[str]) -> None:
+    for note in notes:
+        echo(f"Note: {note}")

@@ -1,0 +1,1 @@
+"""What each result should have been, from the patient's history and from patients at large."""

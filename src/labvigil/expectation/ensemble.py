@@ -1,0 +1,124 @@
+"""The expectation: several forecasters, each of which never saw one fold of the training patients."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from labvigil.expectation.forecaster import Inputs, fit_forecaster, forecast
+from labvigil.expectation.history import OWN_VENOUS, History
+from labvigil.expectation.joint import Forecast
+from labvigil.expectation.population import fit_population, main_factors
+from labvigil.expectation.scale import Scale
+from labvigil.networks import Stored, Weights, nested, within
+from labvigil.results.draws import Draws
+from labvigil.results.groups import members, sum_by
+from labvigil.results.progress import each
+from labvigil.results.scope import Scope
+
+FOLDS = 4
+
+
+@dataclass(frozen=True)
+class Expectation:
+    scope: Scope
+    scale: Scale
+    venous_offset: np.ndarray  # per analyte, in scores
+    forecasters: list[Weights]
+    populations: list[Weights]
+
+    def on(self, results: pl.DataFrame) -> "Outlook":
+        """The expectation for results that `Scope.aligned` has prepared."""
+        draws = Draws.of(results, self.scope)
+        scaled = self.scale.scaled(draws.analyte, draws.value)
+        history = History.of(
+            draws, self.as_arterial(draws, scaled[0]), len(self.scale), remember=self.scope.has_history
+        )
+        return Outlook(self, results, draws, scaled, history)
+
+    def as_arterial(self, draws: Draws, scores: np.ndarray) -> np.ndarray:
+        """Scores in which a patient's arterial and venous gases make one series."""
+        return scores - self.venous_offset[draws.analyte].astype(np.float32) * draws.venous
+
+    def forecast(self, member: int, inputs: Inputs) -> Forecast:
+        expected = forecast(self.forecasters[member], inputs)
+        return replace(expected, mean=expected.mean + self.venous_offset[inputs.analyte] * inputs.own[:, OWN_VENOUS])
+
+    def stored(self) -> Stored:
+        parts = {"forecaster": self.forecasters, "population": self.populations}
+        return {"scale": self.scale.lines, "venous_offset": self.venous_offset} | nested(
+            {
+                f"{name}{member}": weights
+                for name, each_member in parts.items()
+                for member, weights in enumerate(each_member)
+            }
+        )
+
+    @classmethod
+    def restore(cls, scope: Scope, stored: Stored) -> "Expectation":
+        parts = (
+            [within(stored, f"{name}{member}") for member in range(FOLDS)] for name in ("forecaster", "population")
+        )
+        return cls(scope, Scale(stored["scale"]), stored["venous_offset"], *parts)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Some results, with all that is needed to say what they should have been."""
+
+    expectation: Expectation
+    results: pl.DataFrame
+    draws: Draws
+    scaled: np.ndarray  # score, rank and log slope, for each result
+    history: History
+    fold: np.ndarray | None = None  # in training: for each draw, the member that never saw its patient
+
+    @cached_property
+    def without_previous(self) -> "Outlook":
+        return replace(self, history=self.history.without_previous())
+
+    @cached_property
+    def tubes(self) -> pl.DataFrame:
+        """A row of the results table for each tube."""
+        return self.results[self.draws.row[self.draws.tube_starts[:-1]]]
+
+
+def fit_expectation(results: pl.DataFrame, scope: Scope, rng: np.random.Generator) -> Outlook:
+    """Learn the expectation, and give it for the training results."""
+    draws, analytes, wards = Draws.of(results, scope), len(scope.units), len(scope.wards)
+    scale = Scale.fit(draws.analyte, draws.value, analytes)
+    scores = scale.scaled(draws.analyte, draws.value)[0]
+    untaught = Expectation(scope, scale, _venous_offsets(draws, scores, analytes), [], [])
+    outlook, fold = untaught.on(results), _folds(draws.patient, rng)
+    generators = rng.spawn(FOLDS)
+
+    def fit(member: int) -> tuple[Weights, Weights]:
+        taught, own_rng = np.flatnonzero(fold != member), generators[member]
+        population = fit_population(
+            draws.take(taught), scores[members(draws.starts, taught)[0]], analytes, wards, own_rng
+        )
+        targets = untaught.as_arterial(draws, scores)
+        return fit_forecaster(outlook.history, targets, taught, main_factors(population), wards, own_rng), population
+
+    forecasters, populations = zip(*each("Learning what to expect", fit, range(FOLDS)), strict=True)
+    return replace(
+        outlook, expectation=replace(untaught, forecasters=list(forecasters), populations=list(populations)), fold=fold
+    )
+
+
+def _folds(patient: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Patients dealt out in order of their number of draws, so that the folds are of like size."""
+    _, person, count = np.unique(patient, return_inverse=True, return_counts=True)
+    return (np.argsort(np.lexsort((rng.random(len(count)), count))) % FOLDS)[person]
+
+
+def _venous_offsets(draws: Draws, scores: np.ndarray, analytes: int) -> np.ndarray:
+    """How far venous results lie from the same patient's other ones, shrunk to zero where they are few."""
+    if not draws.venous.any():
+        return np.zeros(analytes)
+    earlier = History.of(draws, scores, analytes).before[:-1]
+    side = (draws.venous.astype(int) - draws.venous[earlier]) * (earlier >= 0)
+    return sum_by(draws.analyte, side * (scores - scores[earlier]), analytes) / (
+        sum_by(draws.analyte, side**2, analytes) + 5
+    )

@@ -1,0 +1,139 @@
+"""A patient's past, as a summary of fixed size for each analyte, and the network inputs made from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labvigil.results.draws import Draws
+from labvigil.results.groups import changes, opener, starts_of
+
+# The summary's columns. Values are normal scores and times are hours.
+LAST, SECOND, THIRD, AT, GAP, COUNT, RECENT, RECENT_WEIGHT, USUAL, USUAL_WEIGHT, SPREAD, JUMP = range(12)
+RECENT_HOURS, USUAL_HOURS = 72.0, 2 * 365 * 24.0
+EPISODE_GAP_HOURS = 5 * 24.0  # a longer pause between draws starts a new episode of care
+CONTEXT_ANALYTES = 48  # the commonest analytes inform the expectation of all the others
+_SUMMARY_SIZE = JUMP + 1
+# The places of some of `History.own`'s inputs.
+OWN_LAST, OWN_TO_SECOND, OWN_TO_USUAL, OWN_SEEN, OWN_VENOUS = 0, 1, 4, 5, 17
+OWN_CANDIDATES, OWN_SUMMARY = 5, [5, 7, 8, 15, 16, 17, 18]
+
+
+def advance(summary: np.ndarray, score: np.ndarray, hours: np.ndarray) -> np.ndarray:
+    """Each row of `summary` after one more result. A row of zeros is an empty history."""
+    old, new = summary.T, np.empty_like(summary.T)
+    seen = old[COUNT] > 0
+    gap = np.where(seen, hours - old[AT], 0)
+    new[LAST], new[AT], new[GAP], new[COUNT] = score, hours, gap, old[COUNT] + 1
+    new[SECOND] = np.where(seen, old[LAST], score)
+    new[THIRD] = np.where(seen, old[SECOND], score)
+    for mean, weight, memory, kept in (
+        (RECENT, RECENT_WEIGHT, RECENT_HOURS, 0.8),
+        (USUAL, USUAL_WEIGHT, USUAL_HOURS, 0.98),
+    ):
+        new[weight] = 1 + old[weight] * kept * np.exp(-gap / memory)
+        new[mean] = old[mean] + (score - old[mean]) / new[weight]
+    for size, reference, least in ((SPREAD, USUAL, 0.05), (JUMP, LAST, 0.15)):
+        share = seen * np.maximum(1 / np.maximum(old[COUNT], 1), least)
+        new[size] = old[size] + share * (np.minimum(np.abs(score - old[reference]), 2) - old[size])
+    return new.T
+
+
+@dataclass(frozen=True)
+class History:
+    """What was known before each draw. Index -1 means nothing."""
+
+    draws: Draws
+    summaries: np.ndarray  # after each result, and a last row for the empty history
+    before: np.ndarray  # per result: the summary of its own analyte from earlier draws
+    latest: np.ndarray  # per draw and context analyte: the same
+    pause: np.ndarray  # per draw: hours since the draw before, or NaN
+    episode: np.ndarray  # per draw: hours since the episode of care began
+
+    @classmethod
+    def of(cls, draws: Draws, scores: np.ndarray, analytes: int, *, remember: bool = True) -> "History":
+        """Without `remember`, every draw is a first visit."""
+        person = draws.patient if remember else np.arange(len(draws))
+        patient, hours = person[draws.draw], draws.hours[draws.draw]
+        order = np.argsort(patient * analytes + draws.analyte, kind="stable")
+        opens = changes(patient[order], draws.analyte[order])
+        previous = np.where(opens, -1, np.roll(order, 1))
+        before = np.full(len(order) + 1, -1)
+        before[order] = previous[opener(opens | changes(draws.draw[order]))]
+
+        # Every series takes its first step together, then its second, and so on.
+        summaries = np.zeros((len(order) + 1, _SUMMARY_SIZE))
+        depth = np.arange(len(order)) - opener(opens)
+        for step in np.split(np.argsort(depth, kind="stable"), starts_of(np.bincount(depth))[1:-1]):
+            rows = order[step]
+            summaries[rows] = advance(summaries[previous[step]], scores[rows], hours[rows])
+
+        new_patient = changes(person)
+        latest = np.full((len(draws) + 1, min(analytes, CONTEXT_ANALYTES)), -1, np.int32)
+        common = np.flatnonzero(draws.analyte < latest.shape[1])
+        latest[draws.draw[common] + 1, draws.analyte[common]] = common
+        latest = np.maximum.accumulate(latest[:-1])
+        latest[latest < draws.starts[opener(new_patient), None]] = -1
+        pause = np.where(new_patient, np.nan, np.diff(draws.hours, prepend=0))
+        episode = draws.hours - draws.hours[opener(~(pause < EPISODE_GAP_HOURS))]
+        return cls(draws, summaries, before, latest, pause, episode)
+
+    def without_previous(self) -> "History":
+        """The same, had each analyte's latest draw never been taken."""
+        return History(
+            self.draws, self.summaries, self.before[self.before], self.before[self.latest], self.pause, self.episode
+        )
+
+    def own(self, rows: np.ndarray) -> np.ndarray:
+        """Inputs from each result's own analyte. The first five are candidates for its mean."""
+        s = self.summaries.take(self.before[rows], 0).T
+        since = np.abs(self.draws.hours[self.draws.draw[rows]] - s[AT]).astype(np.float32)
+        s = s.astype(np.float32, order="C")
+        last, seen = s[LAST], s[COUNT] > 0
+        return np.array(
+            [
+                last,
+                *(s[other] - last for other in (SECOND, THIRD, RECENT, USUAL)),
+                seen,
+                s[COUNT] > 1,
+                np.log1p(s[COUNT]) / 2,
+                seen * (np.log1p(since) / 2 - 1.5),
+                *(seen * np.exp(-np.minimum(since / span, 20)) for span in (3, 24, 240)),
+                np.log1p(s[GAP]) / 3,
+                s[RECENT_WEIGHT] / 3,
+                2 * s[SPREAD],
+                2 * s[JUMP],
+                np.abs(s[SECOND] - last),
+                self.draws.venous[rows],
+                seen * self.draws.venous[self.before[rows]],
+            ],
+            np.float32,
+        ).T.copy()
+
+    def context(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Inputs for each draw: those about the patient, and those about each common analyte.
+
+        Age and sex come first. Every input is zero where it is unknown, so that one that training
+        never saw has no effect later.
+        """
+        draws, latest = self.draws, self.latest[chosen]
+        last, second, at, jump = (self.summaries[:, column][latest] for column in (LAST, SECOND, AT, JUMP))
+        seen = latest >= 0
+        fresh = seen / (1 + np.abs(draws.hours[chosen, None] - at) / 24)
+        step, weight = (last - second) * fresh, fresh.sum(1) + 1
+        age, pause, clock = draws.age[chosen], self.pause[chosen], draws.clock[chosen] * (2 * np.pi / 24)
+        about = [
+            np.nan_to_num((age - 60) / 20),
+            ~np.isnan(age),
+            draws.sex[chosen],
+            ~np.isnan(pause),
+            np.nan_to_num(np.log1p(pause) / 2 - 1),
+            np.log1p(self.episode[chosen]) / 4,
+            -np.expm1(-self.episode[chosen] / 12),
+            np.sin(clock),
+            (np.cos(clock) - 1) / 2,
+            np.log(draws.size[chosen]) - 2,
+            3 * np.abs(step).sum(1) / weight,
+            3 * (jump * fresh).sum(1) / weight,
+            (np.abs(last) * fresh).sum(1) / weight,
+        ]
+        return np.array(about, np.float32).T.copy(), np.stack([last, last * fresh, step, fresh], 1, dtype=np.float32)

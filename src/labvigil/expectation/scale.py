@@ -1,0 +1,74 @@
+"""Two common scales for all analytes, whatever their unit and skew.
+
+A patient's results change by proportions, so they are followed as *scores*: standardised logarithms.
+Patients at large are far from log-normal, so they are described by *ranks*, as normal deviates.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+_KNOTS = np.linspace(-3, 3, 25)
+_TAIL = np.array([0.25, 0.5, 1, 2, 4, 8, 16])  # past the last knot, in standard deviations
+_RANK_SHARE = 0.15  # a little of the rank in the score evens out analytes that a logarithm does not suit
+VALUE, SCORE, RANK, LOG_SLOPE = range(4)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """For each analyte, matching points of value, score, rank and log(rank per score), padded with NaN."""
+
+    lines: np.ndarray
+
+    @classmethod
+    def fit(cls, analyte: np.ndarray, value: np.ndarray, analytes: int) -> "Scale":
+        lines = np.full((analytes, 4, len(_KNOTS) + 2 * len(_TAIL)), np.nan)
+        for a, rows in enumerate(_rows_by_analyte(analyte, analytes)):
+            line = _line(value[rows])
+            lines[a, :, : line.shape[1]] = line
+        return cls(lines)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def scaled(self, analyte: np.ndarray, value: np.ndarray) -> np.ndarray:
+        """The score, the rank and the log slope of each value, along a new first axis."""
+        return self._along(analyte, value, VALUE, (SCORE, RANK, LOG_SLOPE)).astype(np.float32)
+
+    def values(self, analyte: np.ndarray, score: np.ndarray) -> np.ndarray:
+        return self._along(analyte, score, SCORE, (VALUE,))[0]
+
+    def _along(self, analyte: np.ndarray, x: np.ndarray, given: int, wanted: tuple[int, ...]) -> np.ndarray:
+        out = np.empty((len(wanted), *x.shape))
+        for line, rows in zip(self.lines, _rows_by_analyte(analyte, len(self)), strict=True):
+            if len(rows):
+                known = line[:, ~np.isnan(line[VALUE])]
+                out[:, rows] = [np.interp(x[rows], known[given], known[column]) for column in wanted]
+        return out
+
+
+def _rows_by_analyte(analyte: np.ndarray, analytes: int) -> list[np.ndarray]:
+    order = np.argsort(analyte.astype(np.int16), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(analyte, minlength=analytes))[:-1])
+
+
+def _line(values: np.ndarray) -> np.ndarray:
+    """Knots at mid-ranks, and tails that keep rising, ever more slowly, past what training saw."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 2:
+        return np.array([[0.0, 1], [0, 0], [0, 0], [0, 0]])
+    ranks = ndtri((np.cumsum(counts) - counts / 2) / len(values))
+    chosen = np.unique(np.abs(ranks - _KNOTS[:, None]).argmin(1))
+    chosen = chosen if len(chosen) > 1 else np.array([0, len(ranks) - 1])
+    x, rank = distinct[chosen], ranks[chosen]
+    offset = 0.05 * np.median(values) + np.diff(x).min() / 2  # rounding outweighs proportion near zero
+    forward, back = (np.log, np.exp) if x[0] >= 0 else (np.positive, np.positive)
+    logs = forward(x + offset)
+    usual = np.interp(values, x, logs)
+    score = (1 - _RANK_SHARE) * (logs - usual.mean()) / usual.std() + _RANK_SHARE * rank
+    below, above = (back(logs[end] + side * _TAIL * usual.std()) - offset for end, side in ((0, -1), (-1, 1)))
+    x = np.concatenate([below[::-1], x, above])
+    tail = 2 * np.log1p(_TAIL / 2)
+    score, rank = (np.concatenate([y[0] - tail[::-1], y, y[-1] + tail]) for y in (score, rank))
+    return np.array([x, score, rank, np.log(np.gradient(rank) / np.gradient(score))])

@@ -1,0 +1,224 @@
+"""One sheet to entries: a row for each result, its fields parsed, with a reason where it cannot be used."""
+
+import re
+
+import polars as pl
+
+from labvigil.formats import _vocabulary as words
+from labvigil.formats._cells import as_text, mapped
+from labvigil.formats._columns import is_bookkeeping, is_long, roles_of, split_unit
+from labvigil.formats._ledger import SheetRead, leave_out
+from labvigil.formats._numbers import comparators, parse_numbers
+from labvigil.formats._sheets import Sheet
+from labvigil.formats._times import in_zone, parse_times, with_clock
+from labvigil.results.catalogue import name_key
+from labvigil.results.errors import InputError
+from labvigil.results.settings import Role, Settings
+from labvigil.results.table import INTERFERENCES
+from labvigil.results.units import parse_unit
+
+_Roles = dict[Role, str]
+_PER_RESULT: tuple[Role, ...] = ("analyte", "test_code", "loinc", "value", "number", "unit", "comparator")
+_OLDEST = 130  # years; de-identified exports give the very old an age of 300
+
+
+def read_entries(sheet: Sheet, settings: Settings) -> tuple[pl.DataFrame, SheetRead]:
+    cells = sheet.cells.with_columns(as_text(c) for c in sheet.cells if c.dtype in (pl.String, pl.Categorical, pl.Enum))
+    cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
+    if cells.is_empty():
+        raise InputError(f"{sheet.name}: it has a header, but no rows.")
+    roles = _roles(cells, settings)
+    long = is_long(sheet.name, cells.columns, roles, settings)
+    try:
+        if long:
+            used, results = [], pl.DataFrame([_column(cells, roles, role).alias(role) for role in _PER_RESULT])
+            fields = _fields(cells, roles, settings)
+        else:
+            roles = {role: column for role, column in roles.items() if role not in _PER_RESULT}
+            used, results = _unpivoted(cells, roles, settings)
+            fields = _fields(cells, roles, settings)[results["row"]]
+        entries = fields.hstack(_values(results, roles.get("value", "Results"), sheet, settings))
+    except InputError as error:
+        raise InputError(f"{sheet.name}: {error}") from None
+    unused = [c for c in cells.columns if c not in (*roles.values(), *used) and cells[c].null_count() < cells.height]
+    layout = "one row per result" if long else "one column per analyte"
+    return entries, SheetRead(sheet.name, layout, entries.height, {str(r): c for r, c in roles.items()}, unused)
+
+
+def _roles(cells: pl.DataFrame, settings: Settings) -> _Roles:
+    roles = roles_of(cells.columns, settings.columns)
+    # A column called only "Specimen" or "Sample" holds ids in some systems, and types in others.
+    for column in cells.columns:
+        if name_key(column) in ("specimen", "sample") and column not in settings.columns.values():
+            types = as_text(cells[column]).drop_nulls().head(200)
+            if 2 * sum(
+                words.specimen_type(t) != words.UNKNOWN_TYPE and t.replace(" ", "").isalpha() for t in types
+            ) > len(types):
+                roles = roles_of(cells.columns, {"specimen_type": column} | settings.columns)
+    return roles
+
+
+def _column(cells: pl.DataFrame, roles: _Roles, role: Role) -> pl.Series:
+    return cells[roles[role]] if role in roles else pl.repeat(None, cells.height, dtype=pl.String, eager=True)
+
+
+def _unpivoted(cells: pl.DataFrame, roles: _Roles, settings: Settings) -> tuple[list[str], pl.DataFrame]:
+    """The columns of a wide table that hold tests, and their filled cells with the `row` of each."""
+    others = [column for column in cells.columns if column not in roles.values()]
+    unit_columns = {name_key(m[1]): c for c in others if (m := re.fullmatch(r"(?i)(.+?)[\W_]+(units?|uom)\W*", c))}
+    first = {column: str(cells[column][0] or "").strip("()[]") for column in others}
+    units_row = any(parse_unit(u) and not u.isdigit() for u in first.values()) and not re.search(
+        r"\d", str(cells[roles["collected_at"]][0] or "")
+    )
+    named, used, parts = {name_key(test) for test in settings.tests}, [], []
+    for column in others:
+        test, unit = split_unit(column)
+        values = as_text(cells[column])
+        known = settings.catalogue.find(test) or words.descriptor(test) or name_key(test) in named
+        numeric = values.drop_nulls().str.contains(r"^[<>≤≥=\s]*[-+−]?[\d.,]+\s*\S*$").mean() or 0
+        if known or (
+            numeric > 0.5
+            and not is_bookkeeping(column)
+            and not cells[column].dtype.is_temporal()
+            and not values.str.contains(r"^\d+[-/:.]\d+[-/:.]\d|^\d\d?:\d\d").any()
+        ):  # type: ignore[operator]
+            beside = unit_columns.get(name_key(test))
+            unit = unit or (first[column] or None if units_row else None)
+            part = values.to_frame("value").with_columns(
+                analyte=pl.lit(test), unit=as_text(cells[beside]) if beside else pl.lit(unit, pl.String)
+            )
+            parts.append(part.with_row_index("row")[int(units_row) :].drop_nulls("value"))
+            used += [column, beside or column]
+    if not parts:
+        raise InputError(f"no column holds results. The columns are: {', '.join(cells.columns[:30])}.")
+    absent = (pl.lit(None, pl.String).alias(role) for role in ("test_code", "loinc", "number", "comparator"))
+    return used, pl.concat(parts).sort("row", maintain_order=True).with_columns(absent)
+
+
+def _values(results: pl.DataFrame, header: str, sheet: Sheet, settings: Settings) -> pl.DataFrame:
+    """The number comes from the numeric column where there is one, and the comparator from the text."""
+    text, number = (
+        parse_numbers(results[role].alias(header), mark=settings.decimal_mark, spreadsheet=sheet.spreadsheet)
+        if role == "number" or results["number"].null_count() == results.height
+        else parse_numbers(
+            _unless(results["number"], results[role]).alias(header),
+            mark=settings.decimal_mark,
+            spreadsheet=sheet.spreadsheet,
+        )
+        for role in ("value", "number")
+    )
+    typed = (
+        results["value"]
+        if results["value"].dtype == pl.String
+        else results["value"].cast(pl.String).clear(results.height)
+    )
+    stated = (
+        mapped(column, lambda cell: comparators(pl.Series([cell]))[0]) for column in (as_text(results["comparator"]),)
+    )
+    return results.select(
+        name=as_text(results["analyte"]),
+        test_code=as_text(results["test_code"]),
+        loinc=as_text(results["loinc"]),
+        text=typed,
+        value=pl.coalesce(number["value"], text["value"]),
+        comparator=pl.coalesce(*stated, number["comparator"], comparators(typed)),
+        unit=pl.coalesce(
+            text["unit"], as_text(results["unit"]).replace(["N/A", "n/a", "NA", "NULL", "-", "none"], None)
+        ),
+    )
+
+
+def _unless(taken: pl.Series, cells: pl.Series) -> pl.Series:
+    return pl.select(pl.when(as_text(taken).str.contains(r"\d").fill_null(False).not_()).then(cells)).to_series()
+
+
+def _fields(cells: pl.DataFrame, roles: _Roles, settings: Settings) -> pl.DataFrame:
+    """Everything about a row but its test and result."""
+
+    def text(role: Role) -> pl.Series:
+        return as_text(_column(cells, roles, role))
+
+    def number(role: Role) -> pl.Series:
+        return parse_numbers(_column(cells, roles, role), mark=settings.decimal_mark)["value"]
+
+    patient, status = text("patient_id"), text("status")
+    _refuse_rounded_ids(patient, text("specimen_id"))
+    controls, nobodies = set(settings.control_patients), set(settings.unidentified_patients)
+    worded = patient.filter(patient.str.contains(r"^\D*$|^\D{2}") | patient.is_in([*controls, *nobodies])).unique()
+    controls |= {name for name in worded if words.is_control(name)}
+    nobodies |= {name for name in worded if words.is_nobody(name)}
+    kind = mapped(text("specimen_type"), lambda t: words.specimen_type(t, settings.blood_types))
+    indices: list[Role] = ["haemolysis_index", "icterus_index", "lipaemia_index"]
+    fields = _times(cells, roles, settings, number("utc_offset")).with_columns(
+        *(number(role).alias(role) for role in indices),
+        patient_id=patient,
+        specimen_id=text("specimen_id"),
+        ward=text("ward"),
+        analyser=text("analyser"),
+        sex=mapped(text("sex"), words.sex),
+        age=pl.coalesce(mapped(text("age"), words.age, pl.Float64), "age"),
+        specimen_type=kind,
+        comment=text("comment"),
+        interference=pl.concat_str(
+            mapped(text("interference"), words.interferences),
+            *(
+                pl.when(mapped(text(role), words.is_graded_present, pl.Boolean)).then(pl.lit(name))
+                for role, name in zip(indices, INTERFERENCES, strict=True)
+            ),
+            separator=",",
+            ignore_nulls=True,
+        ),
+        withdrawn=mapped(status, words.is_withdrawn, pl.Boolean).fill_null(False),
+        standing=mapped(
+            status, lambda s: (words.is_correction(s) or words.is_withdrawn(s)) - words.is_preliminary(s), pl.Int8
+        ).fill_null(0),
+        left_out=pl.lit(None, pl.String),
+    )
+    who = pl.col("patient_id")
+    return (
+        fields.with_columns(leave_out(who.is_null() | who.is_in(list(nobodies)), "no patient"))
+        .with_columns(leave_out(who.is_in(list(controls)), words.CONTROL))
+        .with_columns(
+            leave_out(pl.col("collected_at").is_null(), "no readable collection time"),
+            pl.when(pl.col("age") < _OLDEST).then("age"),
+        )
+    )
+
+
+def _refuse_rounded_ids(*columns: pl.Series) -> None:
+    for ids in columns:
+        if len(rounded := ids.filter(ids.str.contains(r"^\d[.,]\d+[eE]\+\d\d$"))):
+            raise InputError(
+                f'{ids.name}: a spreadsheet has rounded ids to the form "{rounded[0]}", which would merge them. '
+                "Export again with that column as text."
+            )
+
+
+def _times(cells: pl.DataFrame, roles: _Roles, settings: Settings, offsets: pl.Series) -> pl.DataFrame:
+    """`collected_at`, `utc_offset`, `resulted_at`, and `age` where there is a date of birth."""
+    given = cells[roles["collected_at"]]
+    if "collected_time" in roles:
+        given = with_clock(given, cells[roles["collected_time"]])
+    collected, order = parse_times(given, settings.dates, None)
+    unread = given.filter(
+        collected["at"].is_null() & as_text(given).str.contains(r"\d")
+        if given.dtype == pl.String
+        else collected["at"].is_null()
+    ).drop_nulls()
+    if collected["at"].null_count() == len(given) or len(unread) > max(1, len(given) // 10):
+        example = f'"{unread[0]}"' if len(unread) else "any row"
+        raise InputError(
+            f"{given.name}: cannot read {example} as a {order + ' ' if order else ''}date and time. "
+            'Write it as 2026-04-03 08:30, or name another column in settings, under [columns]: collected_at = "...".'
+        )
+    collected = collected.with_columns(pl.col("utc_offset").fill_null(offsets.cast(pl.Int32, strict=False)))
+    if settings.time_zone:
+        collected = in_zone(collected, settings.time_zone)
+    resulted, _ = parse_times(_column(cells, roles, "resulted_at"), order, settings.time_zone)
+    born = parse_times(_column(cells, roles, "born_on"), order, None)[0]["at"]
+    years = (collected["at"] - born).dt.total_hours() / 8766
+    return collected.rename({"at": "collected_at"}).with_columns(
+        resulted_at=resulted["at"],
+        resulted_offset=resulted["utc_offset"],
+        age=pl.when(years < 0).then(years + 100).otherwise(years),  # a two-digit year of birth
+    )

@@ -1,0 +1,60 @@
+"""The account of a reading: every row is either used or counted under a reason."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+_MOSTLY_DISCARDED_FROM = 5  # results
+
+
+@dataclass(frozen=True)
+class SheetRead:
+    name: str
+    layout: str
+    entries: int  # rows of a long table; filled cells of a wide one
+    columns: dict[str, str]  # role to header
+    unused: list[str]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A results table, and what became of everything else in the input."""
+
+    results: pl.DataFrame
+    sheets: list[SheetRead]
+    left_out: pl.DataFrame  # reason, test, count
+    notes: list[str]
+
+    @property
+    def reasons(self) -> list[tuple[str, int, list[str]]]:
+        """Each reason, with its count and its commonest tests."""
+        by_reason = (
+            self.left_out.sort("count", "test", descending=[True, False])
+            .group_by("reason")
+            .agg(pl.sum("count"), pl.col("test").drop_nulls().head(4))
+        )
+        return by_reason.sort("count", "reason", descending=[True, False]).rows()
+
+
+def leave_out(condition: pl.Expr, reason: str | pl.Expr) -> pl.Expr:
+    """The `left_out` column with one more reason. The first reason given to a row stands."""
+    return pl.coalesce("left_out", pl.when(condition).then(pl.lit(reason) if isinstance(reason, str) else reason))
+
+
+def mostly_discarded(rows: pl.DataFrame, reasons: list[str], known: list[str]) -> list[str]:
+    """A note on the tests that have numbers, or should have, but lost most of their results."""
+    lost = pl.col("left_out").is_in(reasons).fill_null(False)
+    tests = (
+        rows.filter(lost | pl.col("left_out").is_null())
+        .group_by("analyte")
+        .agg(lost=lost.sum(), all=pl.len())
+        .filter(2 * pl.col("lost") > pl.col("all"))
+        .filter(
+            pl.col("analyte").is_in(known)
+            | ((pl.col("lost") < pl.col("all")) & (pl.col("all") >= _MOSTLY_DISCARDED_FROM))
+        )
+        .sort("lost", "analyte", descending=[True, False])
+    )
+    listed = ", ".join(f"{name} ({lost:,} of {count:,})" for name, lost, count in tests.head(12).rows())
+    more = f", and {tests.height - 12} more" if tests.height > 12 else ""
+    return [f"Most results of these tests had no usable number: {listed}{more}."] if listed else []

@@ -1,0 +1,135 @@
+"""A laboratory's tests to analytes. Two tests are never merged on a guess."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from labvigil.formats import _vocabulary as words
+from labvigil.formats._cells import as_text
+from labvigil.formats._ledger import leave_out
+from labvigil.formats._sheets import Source, read_sheets
+from labvigil.results.catalogue import name_key
+from labvigil.results.errors import InputError
+from labvigil.results.settings import Settings
+
+_LIST_HEADERS = {
+    "code": ("itemid", "testcode", "code", "localcode", "testid", "analytecode", "componentid", "id"),
+    "name": ("label", "name", "testname", "analyte", "test", "description", "component"),
+    "fluid": ("fluid", "specimentype", "sampletype", "specimen", "material"),
+    "category": ("category", "section", "panel"),
+    "loinc": ("loinc", "loinccode"),
+    "unit": ("unit", "units", "uom"),
+}
+_KEY = ["test_code", "name", "loinc", "percent"]
+
+
+@dataclass(frozen=True)
+class Test:
+    """What is known of one local test."""
+
+    code: str | None = None
+    name: str | None = None
+    fluid: str | None = None
+    category: str | None = None
+    loinc: str | None = None
+    unit: str | None = None
+
+
+def read_codes(source: Source, settings: Settings) -> dict[str, Test]:
+    """A list of local test codes."""
+
+    def columns(header: Sequence[str]) -> dict[str, str]:
+        found = {name_key(name): name for name in header}
+        return {field: found[key] for field, keys in _LIST_HEADERS.items() for key in reversed(keys) if key in found}
+
+    def lacks(header: Sequence[str]) -> str | None:
+        return None if {"code", "name"} <= columns(header).keys() else 'a code list needs columns "code" and "name".'
+
+    tests: dict[str, Test] = {}
+    for sheet in read_sheets(source, lacks, settings.encoding):
+        table = pl.DataFrame({field: as_text(sheet.cells[c]) for field, c in columns(sheet.cells.columns).items()})
+        for row in table.iter_rows(named=True):
+            if (code := row["code"]) and tests.setdefault(code, Test(**row)) != Test(**row):
+                raise InputError(f'{sheet.name}: the code "{code}" is listed twice, for different tests. Keep one.')
+    return tests
+
+
+def name_analytes(entries: pl.DataFrame, codes: dict[str, Test], settings: Settings) -> tuple[pl.DataFrame, list[str]]:
+    """Add `analyte`, or `describes` for a test that describes the specimen; and notes for the user."""
+    entries = entries.with_columns(percent=pl.col("unit").eq_missing("%"))
+    chosen = {name_key(test): analyte for test, analyte in settings.tests.items()}
+    seen = entries.group_by(_KEY).len().sort("len", *_KEY, descending=[True] + [False] * len(_KEY))
+    rows, holders, unlisted = [], defaultdict[str, dict[str, str]](dict), set()
+    for code, name, loinc, percent, _ in seen.rows():
+        test = codes.get(code or name) or Test(code, name, loinc=loinc)
+        label = test.name or test.code or test.loinc or ""
+        wanted = chosen.get(name_key(test.code or "")) or chosen.get(name_key(label))
+        reason, describes, analyte = _meaning(test, label, wanted, percent, settings)
+        if analyte and not reason and not wanted:
+            # The commonest test of an analyte gets its name. The others keep their own.
+            apart = f"{label} ({test.code})" if test.code and test.name else label
+            apart = f"{label} (2)" if apart == analyte else apart
+            identity = test.code or name_key(label)
+            if analyte not in settings.catalogue:
+                analyte = next((held for held in holders if held.casefold() == analyte.casefold()), analyte)
+            analyte = holders[analyte].setdefault(identity, apart if holders[analyte] else analyte)
+            if (not test.name and analyte not in settings.catalogue) or label.isdigit():
+                unlisted.add(label)
+        rows.append((code, name, loinc, percent, analyte or label or None, describes, reason, test.code, test.unit))
+    schema = {
+        **seen.drop("len").schema,
+        **dict.fromkeys(("analyte", "describes", "reason", "code", "listed_unit"), pl.String),
+    }
+    named = entries.join(pl.DataFrame(rows, schema, orient="row"), on=_KEY, nulls_equal=True, maintain_order="left")
+    named = named.with_columns(
+        leave_out(pl.lit(True), pl.col("reason")), test_code="code", unit=pl.coalesce("unit", "listed_unit")
+    )
+    return named.drop("name", "loinc", "percent", "reason", "code", "listed_unit"), _notes(
+        holders, unlisted, bool(codes)
+    )
+
+
+def _meaning(
+    test: Test, label: str, wanted: str | None, percent: bool, settings: Settings
+) -> tuple[str | None, str | None, str | None]:
+    """A reason to leave the test out, the column that it fills, or its analyte."""
+    catalogue = settings.catalogue
+    if wanted == "ignore":
+        return "ignored in settings", None, None
+    if wanted:
+        describes = words.descriptor(wanted)
+        return None, describes, None if describes else catalogue.find(wanted) or wanted
+    if not label:
+        return "no test name", None, None
+    fluid = words.specimen_type(test.fluid or "", settings.blood_types)
+    if fluid in (words.NOT_BLOOD, words.CONTROL, words.UNKNOWN_TYPE):
+        return fluid, None, None
+    if reason := words.not_a_blood_test(label):
+        return reason, None, None
+    if describes := words.descriptor(label):
+        return None, describes, None
+    analyte = catalogue.find(label) or catalogue.find(test.loinc or "")
+    if (percent or test.unit == "%") and f"{analyte}_percent" in catalogue:
+        return None, None, f"{analyte}_percent"
+    if "gas" in (test.category or "").casefold() and f"{analyte}_gas" in catalogue:
+        return None, None, f"{analyte}_gas"
+    return None, None, analyte or label
+
+
+def _notes(holders: dict[str, dict[str, str]], unlisted: set[str], has_list: bool) -> list[str]:
+    notes = []
+    if apart := sorted(f"{name} from {first}" for first, names in holders.items() for name in list(names.values())[1:]):
+        notes.append(
+            f"Kept apart, since they may be different tests: {'; '.join(apart[:12])}. "
+            "To merge two, give both one name in settings, under [tests]."
+        )
+    if unlisted:
+        notes.append(
+            f"{len(unlisted):,} test codes (such as {min(unlisted)}) are {'not in the' if has_list else 'without a'} code "
+            "list, and are used as they are. Among them, urine and other fluids cannot be told from blood, and there "
+            "are no critical limits, analyte-specific unit conversions or checks that need to know the analyte. "
+            "Name them with --codes."
+        )
+    return notes

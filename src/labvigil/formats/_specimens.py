@@ -1,0 +1,142 @@
+"""Entries to specimens: which rows are one tube, what describes it, and which result of a test stands."""
+
+import polars as pl
+
+from labvigil.formats import _vocabulary as words
+from labvigil.formats._cells import mapped
+from labvigil.formats._ledger import leave_out
+from labvigil.results.errors import InputError
+from labvigil.results.settings import Settings
+from labvigil.results.table import GAS_TYPES, INTERFERENCES, hours
+
+NON_NUMERIC = "not a number"
+_SAME_SPECIMEN_HOURS = 6  # some systems stamp each test of one tube with its own time
+
+
+def identify(entries: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """Give each specimen one id of its own and one time, and number it in `specimen`."""
+    if 0 < entries["utc_offset"].null_count() < entries.height:
+        raise InputError(
+            "Some collection times have an offset from UTC and some have none. "
+            'Set time_zone to the laboratory\'s, such as time_zone = "Europe/London".'
+        )
+    made_up = pl.format("{}@{}", "patient_id", pl.col("collected_at").dt.to_string("%Y-%m-%dT%H:%M:%S"))
+    if entries["specimen_id"].has_nulls():
+        entries = entries.with_columns(pl.col("specimen_id").fill_null(made_up))
+    entries = entries.with_columns(hours=hours(), given=pl.col("specimen_id").is_not_null())
+    tube = ["specimen_id", "patient_id"]
+    stamps = entries.select(*tube, "hours", "collected_at", "utc_offset").unique([*tube, "hours"])
+    notes = []
+    if stamps["specimen_id"].n_unique() < stamps.height:
+        stamps = _disentangled(entries, stamps)
+        if renamed := stamps.filter(pl.col("own_id") != pl.col("specimen_id"))["own_id"].n_unique():
+            notes.append(
+                f"{renamed:,} specimens share their id with another patient's, or with one of another time. "
+                "They are kept apart, with #2, #3 and so on after the id."
+            )
+        entries = entries.drop("collected_at", "utc_offset").join(stamps, on=[*tube, "hours"], maintain_order="left")
+        entries = entries.with_columns(specimen_id="own_id").drop("own_id")
+    return entries.with_columns(specimen=pl.col("specimen_id").rank("dense")).drop("hours", "given"), notes
+
+
+def _disentangled(entries: pl.DataFrame, stamps: pl.DataFrame) -> pl.DataFrame:
+    tube, at = ["specimen_id", "patient_id"], pl.col("hours")
+    stamps = stamps.sort(*tube, "hours").with_columns(
+        visit=(at.diff().over(tube) > _SAME_SPECIMEN_HOURS).fill_null(True).cum_sum()
+    )
+    # A test at two collection times is a timed series under one accession number, so two specimens.
+    series = (
+        entries.select(*tube, "hours", "analyte")
+        .join(stamps, on=[*tube, "hours"])
+        .group_by("visit", "analyte")
+        .agg(at.n_unique())
+        .filter(at > 1)["visit"]
+    )
+    opens = pl.col("visit").is_first_distinct() | pl.col("visit").is_in(series.implode())
+    stamps = stamps.with_columns(own=opens.cum_sum()).with_columns(
+        pl.first("collected_at", "utc_offset").over("own"), start=at.first().over("own")
+    )
+    place = pl.struct("start", "patient_id").rank("dense").over("specimen_id")
+    own_id = pl.when(place == 1).then("specimen_id").otherwise(pl.format("{}#{}", "specimen_id", place))
+    stamps = stamps.with_columns(own_id=own_id)
+    while stamps["own_id"].n_unique() < stamps["own"].n_unique():  # the export itself has such an id
+        clash = (pl.col("own").n_unique().over("own_id") > 1) & (pl.col("own_id") != pl.col("specimen_id"))
+        stamps = stamps.with_columns(own_id=pl.when(clash).then(pl.col("own_id") + "#").otherwise("own_id"))
+    return stamps.drop("visit", "own", "start")
+
+
+def describe(entries: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """Spread over each specimen what any of its rows says about it."""
+    describes, kind = pl.col("describes"), pl.col("specimen_type")
+    words_only = pl.when(pl.col("value").is_null()).then("text")
+    text = entries.select(words_only).to_series()
+    typed = entries.select(pl.when(describes == "specimen_type").then("text")).to_series()
+    graded = mapped(
+        entries.select(pl.when(describes.is_not_null()).then(words_only)).to_series(),
+        words.is_graded_present,
+        pl.Boolean,
+    )
+    entries = entries.with_columns(
+        *(
+            pl.coalesce(pl.when(describes == f"{n}_index").then("value"), f"{n}_index").alias(f"{n}_index")
+            for n in INTERFERENCES
+        ),
+        specimen_type=pl.coalesce(mapped(typed, lambda t: words.specimen_type(t, settings.blood_types)), kind),
+        interference=pl.concat_str(
+            "interference",
+            mapped(_about_interference(entries["comment"]), words.interferences),
+            mapped(_about_interference(text), words.interferences),
+            pl.when(graded).then(describes),
+            separator=",",
+            ignore_nulls=True,
+        ).replace("", None),
+    )
+    not_blood = kind.is_in([words.NOT_BLOOD, words.CONTROL, words.UNKNOWN_TYPE])
+    # One accession number may cover blood and urine, so only a type given as a result speaks for other rows.
+    told = pl.when(not_blood & (describes == "specimen_type")).then(kind).max().over("specimen")
+    entries = entries.with_columns(
+        leave_out(
+            pl.lit(True),
+            pl.coalesce(pl.when(not_blood).then(kind), told) if typed.count() else pl.when(not_blood).then(kind),
+        ),
+        pl.when(kind.is_in(GAS_TYPES)).then(kind),
+    ).with_columns(leave_out(describes.is_not_null(), "describes the specimen"))
+    shared = ["ward", "sex", "age", "specimen_type", *(f"{name}_index" for name in INTERFERENCES)]
+    entries = entries.with_columns(pl.max(c).over("specimen") for c in shared if entries[c].count())
+    if entries["interference"].count():
+        reported = (
+            pl.when(pl.col("interference").str.contains(n).any().over("specimen")).then(pl.lit(n))
+            for n in INTERFERENCES
+        )
+        entries = entries.with_columns(
+            interference=pl.concat_str(reported, separator=",", ignore_nulls=True).replace("", None)
+        )
+    return entries
+
+
+def _about_interference(text: pl.Series) -> pl.Series:
+    return pl.select(pl.when(text.str.contains("(?i)moly|i[ck]ter|lip")).then(text)).to_series()
+
+
+def settle(entries: pl.DataFrame) -> pl.DataFrame:
+    """Keep the latest result of each test on each specimen, if it is a number that still stands."""
+    value, test = pl.col("value"), ["specimen", "analyte"]
+    blank = value.is_null() & pl.col("text").is_null() & ~pl.col("withdrawn")
+    entries = entries.with_columns(leave_out(blank, NON_NUMERIC))
+    rivals = entries.with_row_index("row").filter(pl.col("left_out").is_null()).filter(pl.len().over(test) > 1)
+    if rivals.height:
+        when = pl.col("resulted_at") - pl.duration(minutes=pl.col("resulted_offset").fill_null(0))
+        # With nothing else to go by, a number outranks words, and a later row an earlier one.
+        rivals = rivals.sort(when, "standing", value.is_not_null(), "row")
+        reason = (
+            pl.when(value.eq_missing(value.last().over(test)))
+            .then(pl.lit("repeated row"))
+            .otherwise(pl.lit("replaced by a later result"))
+        )
+        losers = (
+            rivals.with_columns(left_out=reason).filter(pl.col("row") != pl.col("row").last().over(test)).sort("row")
+        )
+        entries = entries.with_columns(entries["left_out"].clone().scatter(losers["row"], losers["left_out"]))
+    return entries.with_columns(leave_out(pl.col("withdrawn"), "cancelled")).with_columns(
+        leave_out(value.is_null(), NON_NUMERIC)
+    )

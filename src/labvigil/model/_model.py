@@ -1,0 +1,80 @@
+"""A trained model: the expectation, the checks, and a manifest that describes them."""
+
+import hashlib
+import io
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from pydantic import BaseModel
+
+from labvigil.checks.interface import Check
+from labvigil.expectation.ensemble import Expectation
+from labvigil.networks import nested
+from labvigil.results.scope import Scope
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+BUDGETS = np.geomspace(0.01, 100, 81)  # false alerts per 1,000, at which a model keeps each check's threshold
+
+
+class CheckRecord(BaseModel):
+    budget: float
+    prevalence: float
+    specimens: int  # that it checked in training
+    thresholds: list[float]  # log likelihood ratios, for each of BUDGETS
+
+    def threshold(self, budget: float) -> float:
+        return float(np.interp(np.log(budget), np.log(BUDGETS), self.thresholds))
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    labvigil: str
+    seed: int
+    patients: int
+    specimens: int
+    scope: Scope
+    checks: dict[str, CheckRecord]
+    left_out: dict[str, str]  # checks that the data could not support, and why
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """What `train` returns and `screen` takes. It holds no patient identifier."""
+
+    manifest: Manifest
+    expectation: Expectation
+    checks: dict[str, Check]
+
+    def __repr__(self) -> str:
+        return (
+            f"<Labvigil model {self.id}: {', '.join(self.checks) or 'no checks'}; {self.manifest.patients:,} patients>"
+        )
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """The model as data: JSON, LightGBM's text and NumPy's arrays."""
+        parts = {"expectation": self.expectation.stored()} | {
+            name: check.stored() for name, check in self.checks.items()
+        }
+        files = {MANIFEST: self.manifest.model_dump_json(indent=1).encode()}
+        for name, item in sorted(nested(parts).items()):
+            if isinstance(item, str):
+                files[f"{name}.txt"] = item.encode()
+            else:
+                np.save(buffer := io.BytesIO(), item, allow_pickle=False)
+                files[f"{name}.npy"] = buffer.getvalue()
+        return files
+
+    @cached_property
+    def id(self) -> str:
+        """A fingerprint of the whole content, which every verdict names."""
+        return fingerprint(self.files)
+
+
+def fingerprint(files: dict[str, bytes]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(files):
+        digest.update(name.encode() + hashlib.sha256(files[name]).digest())
+    return digest.hexdigest()[:16]

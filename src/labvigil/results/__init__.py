@@ -1,0 +1,1 @@
+"""The results table, the analyte catalogue, units and settings."""

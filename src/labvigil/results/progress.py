@@ -1,0 +1,32 @@
+"""Long work, spread over the cores, with its progress told to whoever listens."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_MOST_THREADS = 8
+
+# Called with a label, the steps done and the steps in all.
+listener: ContextVar[Callable[[str, int, int], None]] = ContextVar("listener", default=lambda *_: None)
+
+
+def each(label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """`work` on every item, in threads. NumPy and LightGBM release the interpreter's lock."""
+    if len(items) < 2:
+        return [work(item) for item in items]
+    tell, done = listener.get(), []
+    tell(label, 0, len(items))
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    try:
+        with threadpool_limits(1, "blas"):
+            for result in pool.map(work, items):
+                done.append(result)
+                tell(label, len(done), len(items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return done

@@ -1,0 +1,102 @@
+"""The one optional settings file. docs/settings.md describes every key."""
+
+import codecs
+import tomllib
+from collections.abc import Mapping
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import available_timezones
+
+from bs4.dammit import UnicodeDammit
+from pydantic import Field, ValidationError, field_validator
+
+from labvigil.results.catalogue import Analyte, Catalogue, Section
+from labvigil.results.errors import InputError
+
+Role = Literal[
+    "patient_id", "specimen_id", "collected_at", "collected_time", "analyte", "test_code", "loinc", "value", "number",
+    "unit", "comparator", "resulted_at", "status", "ward", "analyser", "sex", "age", "born_on", "specimen_type",
+    "utc_offset", "comment", "interference", "haemolysis_index", "icterus_index", "lipaemia_index",
+]  # fmt: skip
+_PerThousand = Annotated[float, Field(gt=0, le=100)]
+
+
+class Budget(Section):
+    """False alerts per 1,000 correct, checked specimens."""
+
+    wrong_blood: _PerThousand = 3.0
+
+
+class Prevalence(Section):
+    """Errors per 1,000 specimens, at which probabilities are stated."""
+
+    wrong_blood: _PerThousand = 1.0
+
+
+class Settings(Section):
+    dates: Literal["day-first", "month-first"] | None = None
+    decimal_mark: Literal[".", ","] | None = None
+    time_zone: str | None = None
+    real_dates: bool | None = None
+    encoding: str | None = None
+    blood_types: tuple[str, ...] = ()
+    control_patients: tuple[str, ...] = ()
+    unidentified_patients: tuple[str, ...] = ()
+    columns: dict[Role, str] = {}
+    tests: dict[str, str] = {}
+    analytes: dict[str, Analyte] = {}
+    budget: Budget = Budget()
+    prevalence: Prevalence = Prevalence()
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name is not None and name not in available_timezones():
+            raise ValueError('should be a zone such as "Europe/London"')
+        return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name
+        except LookupError:
+            raise ValueError('should be an encoding such as "cp1250"') from None
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.analytes)
+
+
+SettingsSource = Settings | Mapping[str, Any] | str | PathLike[str] | None
+
+
+def decode(data: bytes, encoding: str | None = None) -> str:
+    """Text as editors and spreadsheets save it: with a byte-order mark, in UTF-8, or in Windows-1252."""
+    return UnicodeDammit(data, user_encodings=[encoding or "utf-8", "cp1252"]).unicode_markup or ""
+
+
+def load_settings(source: SettingsSource) -> Settings:
+    """Settings from a TOML file, or from a mapping of the same shape."""
+    if isinstance(source, Settings):
+        return source
+    name = "Settings" if source is None or isinstance(source, Mapping) else str(source)
+    try:
+        if isinstance(source, str | PathLike):
+            source = tomllib.loads(decode(Path(source).read_bytes()))
+        return Settings.model_validate(source or {})
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{name}: not valid TOML: {error}.") from error
+    except ValidationError as error:
+        raise InputError(f"{name}: {'; '.join(map(_problem, error.errors()))}.") from error
+
+
+def _problem(error: Mapping[str, Any]) -> str:
+    key = ".".join(str(part) for part in error["loc"] if part != "[key]")
+    if error["type"] == "extra_forbidden":
+        return f"there is no setting called {key}"
+    return f"{key} is {error['input']!r}, but {error['msg'].removeprefix('Input ').removeprefix('Value error, ')}"

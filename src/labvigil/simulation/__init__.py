@@ -1,0 +1,1 @@
+"""A synthetic hospital, and errors to plant in any results."""
