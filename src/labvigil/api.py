@@ -152,7 +152,7 @@ def check_outputs(*inputs: object, tables: Sequence[File] = (), others: Sequence
 
 
 def _listed(inputs: object) -> list["Source"]:
-    return list(inputs) if isinstance(inputs, list | tuple) else [inputs]  # type: ignore[list-item]
+    return list(inputs) if isinstance(inputs, list | tuple) else [inputs]
 
 
 def _checked(seed: int) -> int:

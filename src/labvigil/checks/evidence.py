@@ -36,8 +36,8 @@ class Evidence:
 
     def take(self, cases: np.ndarray) -> "Evidence":
         rows, _ = members(self.starts, cases)
-        per_case = (array.take(cases, 0) for array in (self.size, self.overall, self.other_tubes, self.ward))
-        return Evidence(*per_case, self.analyte[rows], self.by_result.take(rows, 0))
+        size, overall, others, ward = (a.take(cases, 0) for a in (self.size, self.overall, self.other_tubes, self.ward))
+        return Evidence(size, overall, others, ward, self.analyte[rows], self.by_result.take(rows, 0))
 
     def by_analyte(self, absent: float) -> np.ndarray:
         """For each case and common analyte: a few inputs, whether it was measured, and the other tubes' score."""

@@ -13,7 +13,7 @@ from labvigil.results.progress import each
 from labvigil.results.settings import Settings
 
 NEARBY_HOURS = 2.0
-_MOST_NEIGHBOURS, _FEWEST_SHARED, _SUSPECTS_AT_ONCE = 80, 3, 100
+_MOST_NEIGHBOURS, _FEWEST_SHARED, _SUSPECTS_AT_ONCE = 80, 2, 100
 _CAUTION = 0.8  # the ratios are those of a model, and run a little too strong
 _LEAST_CERTAINTY = 0.9
 _LAST_REAL_YEAR, _FLATTEST_DAY, _FEWEST_FOR_A_RHYTHM = 2090, 1.2, 2000
@@ -94,15 +94,10 @@ def _crosswise(outlook: Outlook, pairs: pl.DataFrame) -> pl.DataFrame:
     )
     if pairs.is_empty():
         return pairs.select("tube", "partner")
-    rows, sizes = (
-        [shared[column].to_numpy() for column in ("draw_row", "other_row")],
-        pairs["len"].to_numpy().astype(int),
-    )
-    scores = outlook.scaled[0, np.column_stack(rows)]
-    mine, theirs = (
-        Joint(f, sizes).log_density_at(scores - f.mean[:, None]) for f in (_forecast(outlook, side) for side in rows)
-    )
-    anyone = Anyone(outlook.expectation.populations[0], draws.analyte[rows[0]], sizes, draws.ward[pairs["draw"]])
+    both, sizes = shared.select("draw_row", "other_row").to_numpy(), pairs["len"].to_numpy().astype(int)
+    scores, forecasts = outlook.scaled[0, both], (_forecast(outlook, side) for side in both.T)
+    mine, theirs = (Joint(f, sizes).log_density_at(scores - f.mean[:, None]) for f in forecasts)
+    anyone = Anyone(outlook.expectation.populations[0], draws.analyte[both[:, 0]], sizes, draws.ward[pairs["draw"]])
     there, back = theirs[:, 0] - anyone.fit_of(scores[:, 0]).log_density, mine[:, 1] - theirs[:, 1]
     # Half of all wrong tubes are taken to have a partner, who is any of the neighbours alike.
     odds = pl.col("ratio") / pl.len().over("tube") * pl.col("probability") / 2

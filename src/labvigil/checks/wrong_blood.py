@@ -21,8 +21,8 @@ from labvigil.simulation.swaps import Donors
 # Priors. A mix-up at the bedside takes a whole draw, and one at the bench takes a tube. A tube with few
 # tests is handled less, and one odd result on it is more often a true change.
 _PREVALENCE, _BENCH_SHARE, _FULL_TUBE = 0.001, 0.5, 10
-_PREVIOUS_WRONG = 0.005  # the chance that the previous draw misleads, through any kind of error
-_WORTH_A_SECOND_LOOK = 1.0  # a log ratio
+_PREVIOUS_WRONG = 0.01  # the chance that the previous draw misleads, through any kind of error
+_WORTH_A_SECOND_LOOK, _SLACK = 1.0, 1.5  # log ratios
 _FEWEST_SUSPECTS, _MOST_SUSPECTS = 100, 120_000
 _SWAPS_IN_ALL, _SWAPS_EACH = 600_000, (4, 30)
 
@@ -104,8 +104,12 @@ def _suspects(outlook: Outlook) -> Suspects:
 def _by_tube(outlook: Outlook, suspects: Suspects, log_ratio: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each tube's log ratio, with its draw's stories competing; and whether the whole draw is its likelier one."""
     draws, whole = outlook.draws, suspects.tube == WHOLE_DRAW
-    ratio, own, of_draw = np.exp(log_ratio.clip(-300, 300)), np.full(len(draws.tube_draw), np.nan), np.zeros(len(draws))
-    own[suspects.tube[~whole]], of_draw[suspects.draw[whole]] = ratio[~whole], ratio[whole]
+    own, together = np.full(len(draws.tube_draw), np.nan), np.full(len(draws), -np.inf)
+    own[suspects.tube[~whole]], together[suspects.draw[whole]] = log_ratio[~whole], log_ratio[whole]
+    # The sum over its tubes is a second estimate for a draw, and a ceiling: a judge that is certain
+    # of one tube is certain of the draw, but a tube that fits its patient well was not swapped with it.
+    summed = sum_by(draws.tube_draw, np.nan_to_num(own), len(draws))
+    own, of_draw = (np.exp(r.clip(-300, 300)) for r in (own, np.minimum((together + summed) / 2, summed + _SLACK)))
     only = np.bincount(draws.tube_draw)[draws.tube_draw] == 1
     bench = _BENCH_SHARE * np.minimum(np.diff(draws.tube_starts) / _FULL_TUBE, 1) ** 2 * own
     bedside = (1 - _BENCH_SHARE) * np.where(only, own, of_draw[draws.tube_draw])

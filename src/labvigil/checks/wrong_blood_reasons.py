@@ -46,13 +46,13 @@ def explain_wrong_blood(
     culprit = pl.when(pl.col("likelier_culprit") == "earlier").then(
         pl.format("The earlier tube, {}, is the likelier culprit.", earlier)
     )
-    culprit = culprit.when(pl.col("likelier_culprit") == "either").then(
+    doubt = culprit.when(pl.col("likelier_culprit") == "either").then(
         pl.format("The earlier tube, {}, could be the wrong one instead.", earlier)
     )
     reason = pl.concat_str(
         pl.format("{}: {}.", opening, "furthest"),
         pl.format("It fits crosswise with specimen {}.", partner),
-        pl.when(partner.is_null()).then(culprit),
+        pl.when(partner.is_null()).then(doubt),
         separator=" ",
         ignore_nulls=True,
     )

@@ -65,7 +65,8 @@ def shown(reading: Reading) -> Reading:
 def show_model(model: "Model") -> None:
     manifest = model.manifest
     echo(
-        f"Model {model.id}: {manifest.patients:,} patients, {manifest.specimens:,} specimens, {len(manifest.scope.units)} analytes."
+        f"Model {model.id}: {manifest.patients:,} patients, {manifest.specimens:,} specimens, "
+        f"{len(manifest.scope.units)} analytes."
     )
     for name, record in manifest.checks.items():
         echo(f"  {name}: set for {record.budget:g} false alerts per 1,000, on {record.specimens:,} specimens")

@@ -89,7 +89,13 @@ def _starting_weights(x: Inputs, factors: np.ndarray, wards: int, rng: np.random
     weights |= dense_layer("others", x.others[0].size, _WIDTH, rng, 0.3)
     weights |= dense_layer("context", _WIDTH, _WIDTH, rng, 0.5)
     weights |= dense_layer("own", x.own.shape[1], _WIDTH, rng) | dense_layer("hidden", _WIDTH, _WIDTH, rng)
-    starts = {"gates": [0.85, 0, 0, 0.3, 0.1, 0], "open": [-1.5], "set_point": [-1], "change": [-1], "noise": [-1.5]}
+    starts: dict[str, list[float]] = {
+        "gates": [0.85, 0, 0, 0.3, 0.1, 0],
+        "open": [-1.5],
+        "set_point": [-1],
+        "change": [-1],
+        "noise": [-1.5],
+    }
     for name, start in starts.items():
         weights |= dense_layer(name, _WIDTH, len(start), rng, 0.05)
         weights[f"{name}.bias"][:] = start

@@ -16,7 +16,8 @@ _HEADERS: dict[Role, str] = {
     "specimen_id": "accession, accession number, accession no, accession id, accession #, sample id, specimen number, "
     "specimen no, sample number, sample no, lab number, lab no, barcode, container id, sid, probennummer, "
     "auftragsnummer, specimen, sample",
-    "collected_at": "collected, collection datetime, collected datetime, collection date and time, date time collected, "
+    "collected_at": "collected, collection datetime, collected datetime, collection date and time, "
+    "date time collected, "
     "collect datetime, collection dt, collected dt, collect dt tm, draw datetime, drawn at, drawn, charttime, "
     "sample datetime, specimen datetime, specimen taken time, sampled at, taken at, collection date, collected date, "
     "date collected, collect date, collected on, draw date, sample date, specimen date, collection time, "

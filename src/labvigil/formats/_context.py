@@ -55,6 +55,7 @@ def _events(sheet: Sheet, settings: Settings) -> pl.DataFrame:
     for name, what in {"patient_id": "a patient", "at": "a time", "kind": f"one of {', '.join(CONTEXT_KINDS)}"}.items():
         if len(bad := events[name].is_null().arg_true()):
             raise InputError(
-                f'{sheet.name}: {columns[name]} in data row {bad[0] + 1} is "{cells[columns[name]][bad[0]] or ""}", but should be {what}.'
+                f"{sheet.name}: {columns[name]} in data row {bad[0] + 1} is "
+                f'"{cells[columns[name]][bad[0]] or ""}", but should be {what}.'
             )
     return conform(events, CONTEXT)

@@ -1,24 +1,24 @@
 """One sheet to entries: a row for each result, its fields parsed, with a reason where it cannot be used."""
 
-import re
 
 import polars as pl
 
 from labvigil.formats import _vocabulary as words
 from labvigil.formats._cells import as_text, mapped
-from labvigil.formats._columns import is_bookkeeping, is_long, roles_of, split_unit
+from labvigil.formats._columns import is_long, roles_of
 from labvigil.formats._ledger import SheetRead, leave_out
 from labvigil.formats._numbers import comparators, parse_numbers
 from labvigil.formats._sheets import Sheet
 from labvigil.formats._times import in_zone, parse_times, with_clock
+from labvigil.formats._wide import unpivoted
 from labvigil.results.catalogue import name_key
 from labvigil.results.errors import InputError
 from labvigil.results.settings import Role, Settings
 from labvigil.results.table import INTERFERENCES
-from labvigil.results.units import parse_unit
 
 _Roles = dict[Role, str]
 _PER_RESULT: tuple[Role, ...] = ("analyte", "test_code", "loinc", "value", "number", "unit", "comparator")
+_NO_UNIT = ["N/A", "n/a", "NA", "NULL", "-", "none"]
 _OLDEST = 130  # years; de-identified exports give the very old an age of 300
 
 
@@ -29,13 +29,14 @@ def read_entries(sheet: Sheet, settings: Settings) -> tuple[pl.DataFrame, SheetR
         raise InputError(f"{sheet.name}: it has a header, but no rows.")
     roles = _roles(cells, settings)
     long = is_long(sheet.name, cells.columns, roles, settings)
+    used: list[str] = []
     try:
         if long:
-            used, results = [], pl.DataFrame([_column(cells, roles, role).alias(role) for role in _PER_RESULT])
+            results = pl.DataFrame([_column(cells, roles, role).alias(role) for role in _PER_RESULT])
             fields = _fields(cells, roles, settings)
         else:
             roles = {role: column for role, column in roles.items() if role not in _PER_RESULT}
-            used, results = _unpivoted(cells, roles, settings)
+            used, results = unpivoted(cells, roles, settings)
             fields = _fields(cells, roles, settings)[results["row"]]
         entries = fields.hstack(_values(results, roles.get("value", "Results"), sheet, settings))
     except InputError as error:
@@ -54,7 +55,7 @@ def _roles(cells: pl.DataFrame, settings: Settings) -> _Roles:
             if 2 * sum(
                 words.specimen_type(t) != words.UNKNOWN_TYPE and t.replace(" ", "").isalpha() for t in types
             ) > len(types):
-                roles = roles_of(cells.columns, {"specimen_type": column} | settings.columns)
+                roles = roles_of(cells.columns, {"specimen_type": column, **settings.columns})
     return roles
 
 
@@ -62,74 +63,24 @@ def _column(cells: pl.DataFrame, roles: _Roles, role: Role) -> pl.Series:
     return cells[roles[role]] if role in roles else pl.repeat(None, cells.height, dtype=pl.String, eager=True)
 
 
-def _unpivoted(cells: pl.DataFrame, roles: _Roles, settings: Settings) -> tuple[list[str], pl.DataFrame]:
-    """The columns of a wide table that hold tests, and their filled cells with the `row` of each."""
-    others = [column for column in cells.columns if column not in roles.values()]
-    unit_columns = {name_key(m[1]): c for c in others if (m := re.fullmatch(r"(?i)(.+?)[\W_]+(units?|uom)\W*", c))}
-    first = {column: str(cells[column][0] or "").strip("()[]") for column in others}
-    units_row = any(parse_unit(u) and not u.isdigit() for u in first.values()) and not re.search(
-        r"\d", str(cells[roles["collected_at"]][0] or "")
-    )
-    named, used, parts = {name_key(test) for test in settings.tests}, [], []
-    for column in others:
-        test, unit = split_unit(column)
-        values = as_text(cells[column])
-        known = settings.catalogue.find(test) or words.descriptor(test) or name_key(test) in named
-        numeric = values.drop_nulls().str.contains(r"^[<>≤≥=\s]*[-+−]?[\d.,]+\s*\S*$").mean() or 0
-        if known or (
-            numeric > 0.5
-            and not is_bookkeeping(column)
-            and not cells[column].dtype.is_temporal()
-            and not values.str.contains(r"^\d+[-/:.]\d+[-/:.]\d|^\d\d?:\d\d").any()
-        ):  # type: ignore[operator]
-            beside = unit_columns.get(name_key(test))
-            unit = unit or (first[column] or None if units_row else None)
-            part = values.to_frame("value").with_columns(
-                analyte=pl.lit(test), unit=as_text(cells[beside]) if beside else pl.lit(unit, pl.String)
-            )
-            parts.append(part.with_row_index("row")[int(units_row) :].drop_nulls("value"))
-            used += [column, beside or column]
-    if not parts:
-        raise InputError(f"no column holds results. The columns are: {', '.join(cells.columns[:30])}.")
-    absent = (pl.lit(None, pl.String).alias(role) for role in ("test_code", "loinc", "number", "comparator"))
-    return used, pl.concat(parts).sort("row", maintain_order=True).with_columns(absent)
-
-
 def _values(results: pl.DataFrame, header: str, sheet: Sheet, settings: Settings) -> pl.DataFrame:
     """The number comes from the numeric column where there is one, and the comparator from the text."""
-    text, number = (
-        parse_numbers(results[role].alias(header), mark=settings.decimal_mark, spreadsheet=sheet.spreadsheet)
-        if role == "number" or results["number"].null_count() == results.height
-        else parse_numbers(
-            _unless(results["number"], results[role]).alias(header),
-            mark=settings.decimal_mark,
-            spreadsheet=sheet.spreadsheet,
-        )
-        for role in ("value", "number")
-    )
-    typed = (
-        results["value"]
-        if results["value"].dtype == pl.String
-        else results["value"].cast(pl.String).clear(results.height)
-    )
-    stated = (
-        mapped(column, lambda cell: comparators(pl.Series([cell]))[0]) for column in (as_text(results["comparator"]),)
-    )
+
+    def parsed(cells: pl.Series) -> pl.DataFrame:
+        return parse_numbers(cells.alias(header), mark=settings.decimal_mark, spreadsheet=sheet.spreadsheet)
+
+    number = parsed(results["number"])
+    text = parsed(results.select(pl.when(number["value"].is_null()).then("value")).to_series())
+    typed = results["value"] if results["value"].dtype == pl.String else _column(results, {}, "value")
     return results.select(
         name=as_text(results["analyte"]),
         test_code=as_text(results["test_code"]),
         loinc=as_text(results["loinc"]),
         text=typed,
         value=pl.coalesce(number["value"], text["value"]),
-        comparator=pl.coalesce(*stated, number["comparator"], comparators(typed)),
-        unit=pl.coalesce(
-            text["unit"], as_text(results["unit"]).replace(["N/A", "n/a", "NA", "NULL", "-", "none"], None)
-        ),
+        comparator=pl.coalesce(comparators(results["comparator"]), number["comparator"], comparators(typed)),
+        unit=pl.coalesce(text["unit"], as_text(results["unit"]).replace(_NO_UNIT, None)),
     )
-
-
-def _unless(taken: pl.Series, cells: pl.Series) -> pl.Series:
-    return pl.select(pl.when(as_text(taken).str.contains(r"\d").fill_null(False).not_()).then(cells)).to_series()
 
 
 def _fields(cells: pl.DataFrame, roles: _Roles, settings: Settings) -> pl.DataFrame:

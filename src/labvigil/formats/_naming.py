@@ -60,7 +60,10 @@ def name_analytes(entries: pl.DataFrame, codes: dict[str, Test], settings: Setti
     """Add `analyte`, or `describes` for a test that describes the specimen; and notes for the user."""
     entries = entries.with_columns(percent=pl.col("unit").eq_missing("%"))
     chosen = {name_key(test): analyte for test, analyte in settings.tests.items()}
-    seen = entries.group_by(_KEY).len().sort("len", *_KEY, descending=[True] + [False] * len(_KEY))
+    same_test = pl.coalesce("test_code", pl.col("name").str.to_lowercase(), "loinc")
+    seen = (
+        entries.group_by(_KEY).len().cast({"len": pl.Int64}).sort(-pl.sum("len").over(same_test), -pl.col("len"), *_KEY)
+    )
     rows, holders, unlisted = [], defaultdict[str, dict[str, str]](dict), set()
     for code, name, loinc, percent, _ in seen.rows():
         test = codes.get(code or name) or Test(code, name, loinc=loinc)
@@ -78,10 +81,8 @@ def name_analytes(entries: pl.DataFrame, codes: dict[str, Test], settings: Setti
             if (not test.name and analyte not in settings.catalogue) or label.isdigit():
                 unlisted.add(label)
         rows.append((code, name, loinc, percent, analyte or label or None, describes, reason, test.code, test.unit))
-    schema = {
-        **seen.drop("len").schema,
-        **dict.fromkeys(("analyte", "describes", "reason", "code", "listed_unit"), pl.String),
-    }
+    added = ("analyte", "describes", "reason", "code", "listed_unit")
+    schema = pl.Schema([*seen.drop("len").schema.items(), *((column, pl.String()) for column in added)])
     named = entries.join(pl.DataFrame(rows, schema, orient="row"), on=_KEY, nulls_equal=True, maintain_order="left")
     named = named.with_columns(
         leave_out(pl.lit(True), pl.col("reason")), test_code="code", unit=pl.coalesce("unit", "listed_unit")
@@ -127,7 +128,8 @@ def _notes(holders: dict[str, dict[str, str]], unlisted: set[str], has_list: boo
         )
     if unlisted:
         notes.append(
-            f"{len(unlisted):,} test codes (such as {min(unlisted)}) are {'not in the' if has_list else 'without a'} code "
+            f"{len(unlisted):,} test codes (such as {min(unlisted)}) are "
+            f"{'not in the' if has_list else 'without a'} code "
             "list, and are used as they are. Among them, urine and other fluids cannot be told from blood, and there "
             "are no critical limits, analyte-specific unit conversions or checks that need to know the analyte. "
             "Name them with --codes."

@@ -33,7 +33,7 @@ def parse_numbers(cells: pl.Series, *, mark: str | None = None, spreadsheet: boo
 
 def comparators(cells: pl.Series) -> pl.Series:
     """The comparator that each cell starts with."""
-    return _plain(as_text(cells)).str.extract(r"^([<>]=?)")
+    return each_distinct(as_text(cells), lambda text: _plain(text).str.extract(r"^([<>]=?)").to_frame()).to_series()
 
 
 def _plain(text: pl.Series) -> pl.Series:

@@ -10,7 +10,10 @@ _CLOCK = (
     r"(?:(?:t|[\s,:]+)(?<hour>\d{1,2})[:.h]?(?<minute>\d\d)(?:[:.]?(?<second>\d\d(?:\.\d+)?))?\s*(?<half>[ap])?\.?(?:m\.?)?)?"
     r"\s*(?<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?$"
 )
-_DATE = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<a>\d{4}|\d\d?|[a-z]{3,9})[-/., ]+(?<b>\d\d?|[a-z]{3,9})[-/., ]+(?<c>\d{4}|\d\d?)"
+_DATE = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?<a>\d{4}|\d\d?|[a-z]{3,9})[-/., ]+(?<b>\d\d?|[a-z]{3,9})[-/., ]+(?<c>\d{4}|\d\d?)"
+)
 _SPREADSHEET_DAY_ZERO = -25_569  # in days since 1970
 
 

@@ -13,7 +13,8 @@ _OTHER_FLUID = re.compile(
     r"|^(u|du|csv)-"
 )
 _CONTROL = re.compile(
-    r"(?i)(i?qc|eqa|control|ctrl|kontrolle|quality control|calibrator|blank|proficiency)(\d{0,2}|l\d|low|high|normal|[\W_].*)"
+    r"(?i)(i?qc|eqa|control|ctrl|kontrolle|quality control|calibrator|blank|proficiency)"
+    r"(\d{0,2}|l\d|low|high|normal|[\W_].*)"
 )
 _GAS_TYPES = {
     "mixed venous": r"mix(ed)?( ven\w*)?|bldmv",
@@ -49,7 +50,10 @@ _DESCRIPTORS = {
     ),
 }
 _INTERFERENCE = {"haemolysis": r"ha?emoly[sz]|hämoly", "icterus": r"i[ck]ter(ic|us|isch)", "lipaemia": r"lip(a?e|ä)mi"}
-_DENIED = r"\b(no|not|non|without|verify|negative for|absence of)[\s-]+(\w+\s+)?(?:{0})|(?:{0})\w*[\s:=]+(no|none|absent|neg\w*)\b"
+_DENIED = (
+    r"\b(no|not|non|without|verify|negative for|absence of)[\s-]+(\w+\s+)?(?:{0})"
+    r"|(?:{0})\w*[\s:=]+(no|none|absent|neg\w*)\b"
+)
 _AGE = re.compile(r"(?i)>?\s*(\d+(?:[.,]\d+)?)\s*\+?\s*(y|j|a|m|w|d|h|)[a-z]*\.?")
 _PER_YEAR = {"m": 12, "w": 52.18, "d": 365.25, "h": 8766}
 _NOBODY = _keys("null, none, nan, na, unknown, unk, anonymous, unidentified")

@@ -68,7 +68,10 @@ def _sample(results: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
 
 
 def _thresholds(log_ratios: np.ndarray, prevalence: float) -> np.ndarray:
-    """The log ratio that each of BUDGETS allows. True alerts come on top, so each specimen counts as far as it is correct."""
+    """The log ratio that each of BUDGETS allows.
+
+    True alerts come on top, so each specimen counts only as far as it is likely to be correct.
+    """
     ratios = np.sort(log_ratios)[::-1]
     # A ratio of 1,000 comes by chance in under one correct specimen in 1,000, so a host of them are errors.
     errors = np.clip(np.mean(ratios > _BEYOND_DOUBT), 1e-5, 10 * prevalence / 1000)

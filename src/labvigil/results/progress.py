@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 _MOST_THREADS = 8
 
 # Called with a label, the steps done and the steps in all.

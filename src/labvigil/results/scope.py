@@ -93,8 +93,8 @@ class Scope(BaseModel):
             .rows()
         ):
             notes.append(
-                f"{len(unknown):,} tests ({sum(count for _, count in unknown):,} results) were not checked, because training "
-                f"saw too little of them: {', '.join(name for name, _ in unknown[:6])}{', and others' * (len(unknown) > 6)}."
+                f"{len(unknown):,} tests ({sum(count for _, count in unknown):,} results) were not checked, because "
+                f"training saw too little of them. The commonest: {'; '.join(name for name, _ in unknown[:6])}."
             )
         judged = analyte.is_in([name for name in self.units if name not in refused])
         return results.with_columns(analyte=pl.when(judged & self.covers_age()).then(analyte)), notes

@@ -23,8 +23,15 @@ _AMOUNTS = {
     "u": "activity",
     "iu": "activity",
 }
-_CELLS = {"": 1.0, "#": 1.0, "cells": 1.0, "k": 1e3, "th": 1e3, "thou": 1e3, "m": 1e6, "mil": 1e6, "mill": 1e6, "mio": 1e6, "t": 1e12, "gpt": 1e9, "tpt": 1e12}  # fmt: skip
-_VOLUMES = {"l": 1.0, "dl": 0.1, "100ml": 0.1, "ml": 1e-3, "ul": 1e-6, "mcl": 1e-6, "mm3": 1e-6, "cumm": 1e-6, "cmm": 1e-6, "nl": 1e-9, "pl": 1e-12}  # fmt: skip
+_CELLS = {
+    **dict.fromkeys(("", "#", "cells"), 1.0),
+    **dict.fromkeys(("k", "th", "thou"), 1e3),
+    **dict.fromkeys(("m", "mil", "mill", "mio"), 1e6),
+    "gpt": 1e9,
+    **dict.fromkeys(("t", "tpt"), 1e12),
+}
+_VOLUMES = {"l": 1.0, "dl": 0.1, "100ml": 0.1, "ml": 1e-3, "nl": 1e-9, "pl": 1e-12}
+_VOLUMES |= dict.fromkeys(("ul", "mcl", "mm3", "cumm", "cmm"), 1e-6)
 _WHOLE = {
     **dict.fromkeys(("%", "percent", "pct"), Unit("fraction", 0.01)),
     **dict.fromkeys(("l/l", "fraction"), Unit("fraction", 1)),

@@ -50,9 +50,7 @@ def simulate_hospital(specimens: int, *, seed: int = 0, wrong_blood: float = 1.0
             specimen_id=_named("S", ids[drawn, t]),
             analyser=pl.format(f"{tube} {{}}", pl.Series(rng.integers(ANALYSERS[tube], size=len(drawn)) + 1)),
             resulted_at=pl.col("collected_at")
-            + pl.duration(
-                minutes=pl.Series(rng.gamma(4, 2 if tube == "blood gas" else 12, len(drawn)).astype(int) + 2)
-            ),
+            + pl.duration(minutes=pl.lit(rng.gamma(4, 2 if tube == "blood gas" else 12, len(drawn)).astype(int) + 2)),
             specimen_type=pl.lit("arterial" if tube == "blood gas" else None, pl.String),
         )
         results += [
@@ -81,7 +79,7 @@ def _named(prefix: str, numbers: np.ndarray) -> pl.Series:
 
 def _draws(schedule: Schedule, patients: Patients) -> pl.DataFrame:
     return pl.DataFrame({"patient_id": _named("P", schedule.patient), "age": patients.age}).with_columns(
-        collected_at=pl.lit(_FIRST_DAY) + pl.duration(minutes=pl.Series(np.round(60 * schedule.hours).astype(int))),
+        collected_at=pl.lit(_FIRST_DAY) + pl.duration(minutes=pl.lit(np.round(60 * schedule.hours).astype(int))),
         ward=pl.Series([ward.name for ward in WARDS]).gather(schedule.ward),
         sex=pl.Series(["F", "M"]).gather(patients.male.astype(int)),
     )

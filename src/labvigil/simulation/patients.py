@@ -20,12 +20,19 @@ class Quantity(NamedTuple):
 
 # The blood count is tuned towards the hospital population of the `cbc-forest` study (docs/simulation.md).
 QUANTITIES = {
-    "hemoglobin": Quantity(13.2, 0.08, 0.025, {"illness": -0.09, "bleeding": -0.1, "kidney": -0.04, "iron": -0.04, "male": 0.05, "water": -0.025}),
-    "mcv": Quantity(91.5, 0.055, 0.006, {"iron": -0.05, "liver": 0.012, "age": 0.012}),
-    "mchc": Quantity(33.6, 0.022, 0.014, {"iron": -0.018, "illness": -0.005}),
-    "rdw": Quantity(13.6, 0.08, 0.012, {"iron": 0.07, "illness": 0.03, "kidney": 0.025, "liver": 0.02}),
-    "wbc": Quantity(7.0, 0.27, 0.12, {"illness": 0.1, "infection": 0.3, "marrow": -0.7}),
-    "platelets": Quantity(250, 0.3, 0.07, {"infection": -0.1, "liver": -0.15, "marrow": -0.7, "iron": 0.08, "water": -0.03}),
+    "hemoglobin": Quantity(
+        13.9,
+        0.11,
+        0.025,
+        {"illness": -0.16, "bleeding": -0.12, "kidney": -0.04, "iron": -0.04, "male": 0.05, "water": -0.025},
+    ),
+    "mcv": Quantity(91.5, 0.066, 0.006, {"iron": -0.05, "liver": 0.012, "age": 0.012}),
+    "mchc": Quantity(33.5, 0.03, 0.014, {"iron": -0.018, "illness": -0.005}),
+    "rdw": Quantity(13.8, 0.1, 0.012, {"iron": 0.07, "illness": 0.03, "kidney": 0.025, "liver": 0.02}),
+    "wbc": Quantity(7.7, 0.33, 0.12, {"illness": 0.1, "infection": 0.3, "marrow": -0.7}),
+    "platelets": Quantity(
+        255, 0.35, 0.07, {"infection": -0.1, "liver": -0.15, "marrow": -0.7, "iron": 0.08, "water": -0.03}
+    ),
     "sodium": Quantity(139.5, 0.013, 0.007, {"water": -0.018, "illness": -0.006}),
     "potassium": Quantity(4.1, 0.055, 0.055, {"kidney": 0.05, "acid": 0.03}),
     "bicarbonate": Quantity(25.5, 0.07, 0.04, {"acid": -0.1, "kidney": -0.035, "lung": 0.04}),
@@ -47,7 +54,7 @@ QUANTITIES = {
     "po2": Quantity(100, 0.12, 0.2, {"lung": -0.14}),
     "lactate": Quantity(1.0, 0.2, 0.2, {"acid": 0.25, "illness": 0.25, "liver": 0.08}),
     "hba1c": Quantity(5.3, 0.055, 0.012, {"diabetes": 0.2}),
-}  # fmt: skip
+}
 TRANSFUSE_BELOW, TRANSFUSION_GAIN = 7.8, 1.7  # g/dL of haemoglobin
 _TRANSFUSION_LASTS_HOURS, _DIALYSIS_LASTS_HOURS = 240, 30
 _DIALYSIS_CLEARS = {

@@ -1,0 +1,47 @@
+"""The geometry of a small chart: one analyte's history, with the suspect result and its expected range."""
+
+from dataclasses import dataclass
+
+WIDTH, HEIGHT = 210, 84
+BEFORE, AFTER = 9, 3  # results shown on each side of the suspect one
+_LEFT, _RIGHT, _TOP, _BOTTOM = 38, 10, 8, 18
+
+
+@dataclass(frozen=True)
+class HistoryChart:
+    before: list[tuple[float, float]]
+    suspect: tuple[float, float]
+    after: list[tuple[float, float]]
+    band: tuple[float, float]  # top and height
+    ticks: list[tuple[float, float]]  # height and value
+    times: list[tuple[float, str]]
+
+
+def history_chart(series: list[tuple[float, float]], place: int, low: float, high: float) -> HistoryChart:
+    """`series` is hours and values, with the suspect at `place`. Results are evenly spaced, since gaps vary so much."""
+    first = max(place - BEFORE, 0)
+    shown, place = series[first : place + AFTER + 1], place - first
+    least, most = min(low, *(v for _, v in shown)), max(high, *(v for _, v in shown))
+
+    def x(index: int) -> float:
+        return round(_LEFT + 6 + (WIDTH - _LEFT - _RIGHT - 6) * (index - place + BEFORE) / (BEFORE + AFTER), 1)
+
+    def y(value: float) -> float:
+        return round(_TOP + (HEIGHT - _TOP - _BOTTOM) * (most - value) / ((most - least) or 1), 1)
+
+    points = [(x(index), y(value)) for index, (_, value) in enumerate(shown)]
+    marked = {index for index in (0, place - 1, len(shown) - 1) if index >= 0 and index != place}
+    marked -= {0} if 1 < place < 4 else set()
+    marked -= {len(shown) - 1} if len(shown) == place + 2 and place else set()
+    times = [(x(index), _interval(shown[index][0] - shown[place][0])) for index in sorted(marked)]
+    band = y(high), max(round(y(low) - y(high), 1), 1)
+    return HistoryChart(
+        points[:place], points[place], points[place + 1 :], band, [(y(v), v) for v in (least, most)], times
+    )
+
+
+def _interval(hours: float) -> str:
+    size, unit = next(
+        (size, unit) for size, unit in ((8766, "y"), (24, "d"), (1, "h")) if abs(hours) >= 2 * size or size == 1
+    )
+    return f"{hours / size:+.0f} {unit}".replace("-", "−")
