@@ -7,7 +7,7 @@ import pytest
 from cases import COUNT, steady
 
 import labvigil
-from labvigil.model import _screening, _training
+from labvigil.model import _screening, _thresholds, _training
 from labvigil.simulation.hospital import simulate_hospital
 
 
@@ -50,8 +50,8 @@ def test_a_check_that_the_data_cannot_support_is_left_out_with_its_reason_and_th
 def test_without_a_model_no_patient_is_scored_by_one_that_saw_them(past, monkeypatch):
     seen = {}
 
-    def watched(results, *others):
-        trained = _training.train_model(results, *others)
+    def watched(results, *others, **options):
+        trained = _training.train_model(results, *others, **options)
         seen[trained.id] = set(results["patient_id"])
         return trained
 
@@ -79,7 +79,7 @@ def test_a_very_large_history_is_sampled_by_whole_patients(past, monkeypatch):
 def test_true_alerts_come_on_top_of_the_budget():
     rng = np.random.default_rng(0)
     correct, errors = rng.normal(-12.5, 5, 200_000), rng.normal(12.5, 5, 1000)
-    threshold = np.interp(3, _training.BUDGETS, _training._thresholds(np.concatenate([correct, errors]), 1))
+    threshold = np.interp(3, _thresholds.BUDGETS, _thresholds._thresholds(np.concatenate([correct, errors]), 1))
     assert 1000 * np.mean(correct > threshold) == pytest.approx(3, rel=0.15)
 
 

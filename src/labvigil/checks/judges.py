@@ -14,11 +14,11 @@ import numpy as np
 from labvigil.checks import judge_network
 from labvigil.checks.comparison import Comparison, Suspects
 from labvigil.checks.evidence import Evidence, evidence_of
-from labvigil.expectation.ensemble import FOLDS, Outlook
-from labvigil.networks import Stored, Weights, nested, within
+from labvigil.expectation.ensemble import Outlook
+from labvigil.networks import Stored, Weights, nested, numbered
 from labvigil.results.progress import each
 
-_PLAINLY_RIGHT = -5.0  # a log ratio below which one network's opinion is enough
+_PLAINLY_RIGHT = (-5.0, -4.2, -3.7)  # log ratios below which one, two, or more opinions are enough
 _MOST_TREE_CASES, _TREES = 150_000, 150
 _TREE_SETTINGS = {
     "objective": "binary", "learning_rate": 0.1, "feature_fraction": 0.25, "lambda_l2": 20, "max_bin": 63,
@@ -53,7 +53,7 @@ def gather_cases(label: str, views: list[tuple[Outlook, Suspects]], plant: Plant
 
 
 def _members(outlook: Outlook, suspects: Suspects) -> list[int]:
-    return list(range(FOLDS)) if outlook.fold is None else [int(outlook.fold[suspects.draw[0]])]
+    return list(outlook.expectation.members) if outlook.fold is None else [int(outlook.fold[suspects.draw[0]])]
 
 
 def _for_trees(x: Evidence) -> np.ndarray:
@@ -75,7 +75,8 @@ class Judges:
 
     @classmethod
     def fit(cls, label: str, cases: Cases, training: Outlook, rng: np.random.Generator) -> "Judges":
-        scope, generators = training.expectation.scope, rng.spawn(FOLDS)
+        scope, folds = training.expectation.scope, training.expectation.members
+        generators = rng.spawn(len(folds))
         shape = len(scope.units), len(scope.wards), len(np.unique(training.draws.patient))
         sides = [np.flatnonzero(cases.wrong == side) for side in (False, True)]
         sample = np.sort(np.concatenate([rng.permutation(side)[: _MOST_TREE_CASES // 2] for side in sides]))
@@ -84,9 +85,7 @@ class Judges:
         table = lightgbm.Dataset(
             _for_trees(evidence), wrong, weight=weight, params=_TREE_SETTINGS | {"bin_construct_sample_cnt": 30_000}
         ).construct()
-        subsets = [
-            table.subset(np.flatnonzero(cases.fold[sample] != member).tolist()).construct() for member in range(FOLDS)
-        ]
+        subsets = [table.subset(np.flatnonzero(cases.fold[sample] != member).tolist()).construct() for member in folds]
 
         def fit(member: int) -> tuple[Weights, str]:
             taught, own_rng = np.flatnonzero(cases.fold != member), generators[member]
@@ -98,9 +97,9 @@ class Judges:
             )
             return network, booster.model_to_string()
 
-        networks, trees = zip(*each(label, fit, range(FOLDS)), strict=True)
+        networks, trees = zip(*each(label, fit, folds), strict=True)
         raw, held_out = cls(list(networks), list(trees), np.array([1.0, 0.0])), np.empty(len(sample))
-        for member in range(FOLDS):
+        for member in folds:
             for part in np.array_split(np.flatnonzero(cases.fold[sample] == member), 8):
                 if len(part):
                     held_out[part] = raw._opinion(member, evidence.take(part))
@@ -128,9 +127,14 @@ class Judges:
             first, *others = _members(outlook, some)
             seen = evidence(Comparison(outlook, first, some))
             out = judge_network.log_ratios(self.networks[first], seen)
-            if len(doubtful := np.flatnonzero(out > _PLAINLY_RIGHT)):
-                opinions = [self._opinion(m, evidence(Comparison(outlook, m, some.take(doubtful)))) for m in others]
-                out[doubtful] = np.mean([self._opinion(first, seen.take(doubtful)), *opinions], axis=0)
+            doubtful = np.flatnonzero(out > _PLAINLY_RIGHT[0])
+            if len(doubtful):
+                out[doubtful] = self._opinion(first, seen.take(doubtful))
+            for heard, member in enumerate(others, 1):
+                doubtful = doubtful[out[doubtful] > _PLAINLY_RIGHT[min(heard, len(_PLAINLY_RIGHT)) - 1]]
+                if len(doubtful):
+                    opinion = self._opinion(member, evidence(Comparison(outlook, member, some.take(doubtful))))
+                    out[doubtful] += (opinion - out[doubtful]) / (heard + 1)
             return out
 
         batches, out = suspects.batches(outlook), np.empty(len(suspects))
@@ -148,8 +152,8 @@ class Judges:
 
     @classmethod
     def restore(cls, stored: Stored) -> "Judges":
-        networks = [within(stored, f"network{member}") for member in range(FOLDS)]
-        return cls(networks, [stored[f"trees{member}"] for member in range(FOLDS)], stored["calibration"])
+        networks = numbered(stored, "network")
+        return cls(networks, [stored[f"trees{member}"] for member in range(len(networks))], stored["calibration"])
 
 
 def _calibration(log_ratio: np.ndarray, wrong: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from scipy.special import fdtrc, stdtrit
 
 from labvigil.checks.comparison import Comparison, Suspects
 from labvigil.checks.evidence import surprise
-from labvigil.expectation.ensemble import FOLDS, Outlook
+from labvigil.expectation.ensemble import Outlook
 from labvigil.expectation.joint import FREEDOM
 from labvigil.results.catalogue import Catalogue
 from labvigil.results.groups import sum_by
@@ -24,7 +24,7 @@ def expected_ranges(outlook: Outlook, tubes: np.ndarray, suspects: Suspects) -> 
     """
 
     def ranges(batch: np.ndarray) -> pl.DataFrame:
-        comparisons = [Comparison(outlook, member, suspects.take(batch)) for member in range(FOLDS)]
+        comparisons = [Comparison(outlook, member, suspects.take(batch)) for member in outlook.expectation.members]
         means, variances, typical = np.array([_given_the_rest(c) for c in comparisons]).transpose(1, 0, 2)
         c, mean, spread = comparisons[0], means.mean(0), np.sqrt(variances.mean(0) + means.var(0))
         distance = (outlook.scaled[0, c.rows] - mean) / spread

@@ -24,6 +24,7 @@ _PREVALENCE, _BENCH_SHARE, _FULL_TUBE = 0.001, 0.5, 10
 _PREVIOUS_WRONG = 0.01  # the chance that the previous draw misleads, through any kind of error
 _WORTH_A_SECOND_LOOK, _SLACK = 1.0, 1.5  # log ratios
 _FEWEST_SUSPECTS, _MOST_SUSPECTS = 100, 120_000
+_SECOND_VIEWS = 12_000  # suspects that also teach without their previous draw
 _SWAPS_IN_ALL, _SWAPS_EACH = 600_000, (4, 30)
 
 
@@ -56,7 +57,10 @@ class WrongBlood:
             suspect, version = np.nonzero(rng.random(kept.shape) < kept * telling)
             return evidence_of(c, weighed, suspect, version), version > 0, 1 / kept[suspect, version]
 
-        views = [(training, suspects), (training.without_previous, suspects.take(np.arange(len(suspects) // 5)))]
+        views = [
+            (training, suspects),
+            (training.without_previous, suspects.take(np.arange(len(suspects))[:_SECOND_VIEWS])),
+        ]
         cases = gather_cases("Planting swaps", views, plant, rng)
         return cls(Judges.fit("Learning to see wrong blood", cases, training, rng))
 

@@ -11,13 +11,13 @@ from labvigil.expectation.history import OWN_VENOUS, History
 from labvigil.expectation.joint import Forecast
 from labvigil.expectation.population import fit_population, main_factors
 from labvigil.expectation.scale import Scale
-from labvigil.networks import Stored, Weights, nested, within
+from labvigil.networks import Stored, Weights, nested, numbered
 from labvigil.results.draws import Draws
 from labvigil.results.groups import members, sum_by
 from labvigil.results.progress import each
 from labvigil.results.scope import Scope
 
-FOLDS = 4
+_FOLDS, _FOLDS_WHEN_SCARCE, _SCARCE_RESULTS = 4, 8, 100_000  # with more folds, each member loses fewer patients
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,18 @@ class Expectation:
     forecasters: list[Weights]
     populations: list[Weights]
 
-    def on(self, results: pl.DataFrame) -> "Outlook":
+    @property
+    def members(self) -> range:
+        return range(len(self.forecasters))
+
+    def on(self, results: pl.DataFrame, context: pl.DataFrame) -> "Outlook":
         """The expectation for results that `Scope.aligned` has prepared."""
         draws = Draws.of(results, self.scope)
         scaled = self.scale.scaled(draws.analyte, draws.value)
         history = History.of(
             draws, self.as_arterial(draws, scaled[0]), len(self.scale), remember=self.scope.has_history
         )
-        return Outlook(self, results, draws, scaled, history)
+        return Outlook(self, results, context, draws, scaled, history)
 
     def as_arterial(self, draws: Draws, scores: np.ndarray) -> np.ndarray:
         """Scores in which a patient's arterial and venous gases make one series."""
@@ -57,9 +61,7 @@ class Expectation:
 
     @classmethod
     def restore(cls, scope: Scope, stored: Stored) -> "Expectation":
-        parts = (
-            [within(stored, f"{name}{member}") for member in range(FOLDS)] for name in ("forecaster", "population")
-        )
+        parts = (numbered(stored, name) for name in ("forecaster", "population"))
         return cls(scope, Scale(stored["scale"]), stored["venous_offset"], *parts)
 
 
@@ -69,6 +71,7 @@ class Outlook:
 
     expectation: Expectation
     results: pl.DataFrame
+    context: pl.DataFrame
     draws: Draws
     scaled: np.ndarray  # score, rank and log slope, for each result
     history: History
@@ -84,14 +87,17 @@ class Outlook:
         return self.results[self.draws.row[self.draws.tube_starts[:-1]]]
 
 
-def fit_expectation(results: pl.DataFrame, scope: Scope, rng: np.random.Generator) -> Outlook:
+def fit_expectation(
+    results: pl.DataFrame, context: pl.DataFrame, scope: Scope, rng: np.random.Generator, *, quick: bool = False
+) -> Outlook:
     """Learn the expectation, and give it for the training results."""
+    folds = _FOLDS if quick or results.height > _SCARCE_RESULTS else _FOLDS_WHEN_SCARCE
     draws, analytes, wards = Draws.of(results, scope), len(scope.units), len(scope.wards)
     scale = Scale.fit(draws.analyte, draws.value, analytes)
     scores = scale.scaled(draws.analyte, draws.value)[0]
     untaught = Expectation(scope, scale, _venous_offsets(draws, scores, analytes), [], [])
-    outlook, fold = untaught.on(results), _folds(draws.patient, rng)
-    generators = rng.spawn(FOLDS)
+    outlook, fold = untaught.on(results, context), _folds(draws.patient, folds, rng)
+    generators = rng.spawn(folds)
 
     def fit(member: int) -> tuple[Weights, Weights]:
         taught, own_rng = np.flatnonzero(fold != member), generators[member]
@@ -101,16 +107,16 @@ def fit_expectation(results: pl.DataFrame, scope: Scope, rng: np.random.Generato
         targets = untaught.as_arterial(draws, scores)
         return fit_forecaster(outlook.history, targets, taught, main_factors(population), wards, own_rng), population
 
-    forecasters, populations = zip(*each("Learning what to expect", fit, range(FOLDS)), strict=True)
+    forecasters, populations = zip(*each("Learning what to expect", fit, range(folds)), strict=True)
     return replace(
         outlook, expectation=replace(untaught, forecasters=list(forecasters), populations=list(populations)), fold=fold
     )
 
 
-def _folds(patient: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _folds(patient: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
     """Patients dealt out in order of their number of draws, so that the folds are of like size."""
     _, person, count = np.unique(patient, return_inverse=True, return_counts=True)
-    return (np.argsort(np.lexsort((rng.random(len(count)), count))) % FOLDS)[person]
+    return (np.argsort(np.lexsort((rng.random(len(count)), count))) % folds)[person]
 
 
 def _venous_offsets(draws: Draws, scores: np.ndarray, analytes: int) -> np.ndarray:

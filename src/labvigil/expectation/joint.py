@@ -8,7 +8,7 @@ from scipy.special import gammaln
 from labvigil.results.groups import starts_of, sum_by
 
 FREEDOM = 8.0
-LEAST_NOISE = 0.1**2  # results are rounded, so none is ever certain
+LEAST_NOISE = 0.15**2  # results are rounded, so none is ever certain
 _WIDTHS = np.array([1, 2, 3, 4, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 64, 80, 96])
 
 

@@ -111,7 +111,7 @@ def split_unit(header: str) -> tuple[str, str | None]:
     >>> split_unit("Sodium (mmol/L)"), split_unit("Hb g/dL"), split_unit("Creatine kinase (CK)")
     (('Sodium', 'mmol/L'), ('Hb', 'g/dL'), ('Creatine kinase (CK)', None))
     """
-    if match := re.fullmatch(r"(.+?)\s*[(\[]([^()]+)[)\]]", header):
+    if match := re.fullmatch(r"(.+?)\s*[(\[（]([^()]+)[)\]）]", header):
         if parse_unit(match[2]) or "/" in match[2]:
             return match[1], match[2].strip()
     elif (match := re.fullmatch(r"(.+?)[\s,_]+([^\s_]*/\S+|fL|pg|mmHg|kPa|%)", header)) and parse_unit(match[2]):

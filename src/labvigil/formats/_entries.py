@@ -1,6 +1,5 @@
 """One sheet to entries: a row for each result, its fields parsed, with a reason where it cannot be used."""
 
-
 import polars as pl
 
 from labvigil.formats import _vocabulary as words

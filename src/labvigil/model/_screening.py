@@ -36,7 +36,9 @@ class Screening:
     notes: list[str]
 
 
-def screen_with(model: Model, results: pl.DataFrame, settings: Settings, chosen: pl.Series | None = None) -> Screening:
+def screen_with(
+    model: Model, results: pl.DataFrame, context: pl.DataFrame, settings: Settings, chosen: pl.Series | None = None
+) -> Screening:
     """Screen the `chosen` patients, or all. The others can still be a swap's partner."""
     scope = model.manifest.scope
     aligned, notes = scope.aligned(results, settings.catalogue)
@@ -49,7 +51,9 @@ def screen_with(model: Model, results: pl.DataFrame, settings: Settings, chosen:
         specimens = specimens.filter(pl.col("patient_id").is_in(chosen.implode()))
     verdicts, details = pl.DataFrame(schema={"specimen_id": pl.String}), DETAILS.to_frame()
     if aligned["analyte"].count():
-        verdicts, ranges = _verdicts(model, model.expectation.on(aligned), specimens["specimen_id"], policies, settings)
+        verdicts, ranges = _verdicts(
+            model, model.expectation.on(aligned, context), specimens["specimen_id"], policies, settings
+        )
         details = as_reported(ranges, results, aligned, settings.catalogue) if ranges is not None else details
 
     known = pl.col("specimen_id").is_in(aligned.drop_nulls("analyte")["specimen_id"].unique().implode())
@@ -101,7 +105,7 @@ def _verdicts(
     return verdicts.join(pl.concat(explained, how="diagonal"), on="tube", how="left"), pl.concat(ranges)
 
 
-def screen_unseen(results: pl.DataFrame, settings: Settings, seed: int) -> Screening:
+def screen_unseen(results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int) -> Screening:
     """Learn from the results themselves: each patient is screened by a model trained on others."""
     patients = results["patient_id"].unique().sort()
     patients = patients.gather(np.random.default_rng(seed).permutation(len(patients)))
@@ -110,7 +114,9 @@ def screen_unseen(results: pl.DataFrame, settings: Settings, seed: int) -> Scree
         tell("Models", place, count)
         chosen = patients.gather_every(count, place)
         try:
-            model = train_model(results.filter(~pl.col("patient_id").is_in(chosen.implode())), settings, seed)
+            model = train_model(
+                results.filter(~pl.col("patient_id").is_in(chosen.implode())), context, settings, seed, quick=True
+            )
         except TooLittleDataError:
             reason = "There are too few patients and results to learn from. Give a trained model, or a longer export."
             unchecked = specimens_of(results).with_columns(status=pl.lit("not_checked"), reason=pl.lit(reason))
@@ -120,7 +126,7 @@ def screen_unseen(results: pl.DataFrame, settings: Settings, seed: int) -> Scree
             if not partners.obstacle(results, settings)
             else results.filter(pl.col("patient_id").is_in(chosen.implode()))
         )
-        parts.append(screen_with(model, needed, settings, chosen))
+        parts.append(screen_with(model, needed, context, settings, chosen))
     tell("Models", count, count)
     order = specimens_of(results).select("specimen_id")
     return Screening(

@@ -1,6 +1,7 @@
 """Everything that is learnt, as one flat mapping of names to plain arrays and text."""
 
 from collections.abc import Mapping
+from itertools import count, takewhile
 from typing import Any
 
 Stored = dict[str, Any]
@@ -12,3 +13,8 @@ def nested(parts: Mapping[str, Stored]) -> Stored:
 
 def within(stored: Stored, prefix: str) -> Stored:
     return {name.removeprefix(f"{prefix}/"): item for name, item in stored.items() if name.startswith(f"{prefix}/")}
+
+
+def numbered(stored: Stored, prefix: str) -> list[Stored]:
+    """The parts stored as prefix0, prefix1 and so on."""
+    return list(takewhile(bool, (within(stored, f"{prefix}{number}") for number in count())))

@@ -35,6 +35,10 @@ class Prevalence(Section):
     wrong_blood: _PerThousand = 1.0
 
 
+class Drift(Section):
+    false_alarms_a_month: Annotated[float, Field(gt=0, le=1000)] = 2.0  # episodes, for the whole laboratory
+
+
 class Settings(Section):
     dates: Literal["day-first", "month-first"] | None = None
     decimal_mark: Literal[".", ","] | None = None
@@ -49,6 +53,7 @@ class Settings(Section):
     analytes: dict[str, Analyte] = {}
     budget: Budget = Budget()
     prevalence: Prevalence = Prevalence()
+    drift: Drift = Drift()
 
     @field_validator("time_zone")
     @classmethod

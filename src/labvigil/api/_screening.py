@@ -1,22 +1,20 @@
-"""The verbs, as Python functions. Inputs are files or data frames; outputs are Polars data frames."""
+"""The verbs that read, simulate, train and screen."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import polars as pl
 
-from labvigil.formats import Reading, Source, check_destination, encode_table, read_results, staged
+from labvigil.api._files import File, Inputs, check_outputs, checked_seed, context_table, read, write_outputs
+from labvigil.formats import Reading, Source
 from labvigil.results.errors import InputError
 from labvigil.results.settings import SettingsSource, load_settings
 
 if TYPE_CHECKING:
     from labvigil.model import Model, Screening
 
-Inputs: TypeAlias = "Source | Sequence[Source] | Reading"
-File: TypeAlias = "str | PathLike[str] | None"
 _DEMO_SPECIMENS = 6_000
 
 
@@ -28,20 +26,13 @@ class Screened:
     screening: "Screening"
 
 
-def read(inputs: Inputs, *, codes: "Source | None" = None, settings: SettingsSource = None) -> Reading:
-    """The results table, with the account of what was read and left out. Every verb takes it as input."""
-    if isinstance(inputs, Reading):
-        return inputs
-    return read_results(_listed(inputs), codes, load_settings(settings))
-
-
 def convert(
     inputs: Inputs, *, out: File = None, codes: "Source | None" = None, settings: SettingsSource = None
 ) -> pl.DataFrame:
     """Read exports into a results table."""
     check_outputs(inputs, codes, settings, tables=[out])
     results = read(inputs, codes=codes, settings=settings).results
-    _write({out: results})
+    write_outputs({out: results})
     return results
 
 
@@ -52,8 +43,8 @@ def simulate(
     from labvigil.simulation.hospital import simulate_hospital
 
     check_outputs(tables=[out, context, errors])
-    hospital = simulate_hospital(specimens, seed=_checked(seed))
-    _write({out: hospital.results, context: hospital.context, errors: hospital.errors})
+    hospital = simulate_hospital(specimens, seed=checked_seed(seed))
+    write_outputs({out: hospital.results, context: hospital.context, errors: hospital.errors})
     return hospital.results
 
 
@@ -71,8 +62,13 @@ def train(
 
     check_outputs(inputs, codes, context, settings, others=[model])
     settings = load_settings(settings)
-    trained = train_model(read(inputs, codes=codes, settings=settings).results, settings, _checked(seed))
-    _write({model: encode_model(trained)} if model else {})
+    trained = train_model(
+        read(inputs, codes=codes, settings=settings).results,
+        context_table(context, settings),
+        settings,
+        checked_seed(seed),
+    )
+    write_outputs({model: encode_model(trained)} if model else {})
     return trained
 
 
@@ -110,18 +106,18 @@ def examine(
 
     check_outputs(inputs, model, codes, context, settings, tables=[out], others=[report])
     settings, model = load_settings(settings), load_model(model) if isinstance(model, str | PathLike) else model
-    reading = read(inputs, codes=codes, settings=settings)
+    reading, events = read(inputs, codes=codes, settings=settings), context_table(context, settings)
     screening = (
-        screen_with(model, reading.results, settings)
+        screen_with(model, reading.results, events, settings)
         if model
-        else screen_unseen(reading.results, settings, _checked(seed))
+        else screen_unseen(reading.results, events, settings, checked_seed(seed))
     )
     outputs: dict[File, pl.DataFrame | bytes] = {out: screening.findings}
     if report:
         from labvigil.reports import screening_report
 
         outputs[report] = screening_report(reading, screening, settings.catalogue).encode()
-    _write(outputs)
+    write_outputs(outputs)
     return Screened(reading, screening)
 
 
@@ -134,35 +130,9 @@ def demo(folder: "str | PathLike[str]" = "labvigil-demo", *, seed: int = 0) -> S
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder}: the folder could not be made: {error.strerror}.") from error
-    past = simulate_hospital(2 * _DEMO_SPECIMENS, seed=_checked(seed) + 1)
+    past = simulate_hospital(2 * _DEMO_SPECIMENS, seed=checked_seed(seed) + 1)
     now = simulate_hospital(_DEMO_SPECIMENS, seed=seed, wrong_blood=5)
     export, context = folder / "simulated-results.csv", folder / "simulated-context.csv"
-    _write({export: now.results, context: now.context, folder / "planted-errors.csv": now.errors})
+    write_outputs({export: now.results, context: now.context, folder / "planted-errors.csv": now.errors})
     model = train(past.results, model=folder / "demo.model", context=past.context, seed=seed)
     return examine(export, model=model, context=context, out=folder / "findings.xlsx", report=folder / "report.html")
-
-
-def check_outputs(*inputs: object, tables: Sequence[File] = (), others: Sequence[File] = ()) -> None:
-    """Refuse, before any long work, outputs that cannot be written or would overwrite a file of the same run."""
-    taken = [item for group in inputs for item in _listed(group)]
-    for place, path in enumerate([*tables, *others]):
-        if path is not None:
-            check_destination(path, taken, table=place < len(tables))
-            taken.append(path)
-
-
-def _listed(inputs: object) -> list["Source"]:
-    return list(inputs) if isinstance(inputs, list | tuple) else [inputs]
-
-
-def _checked(seed: int) -> int:
-    if seed < 0:
-        raise InputError(f"The seed must be 0 or more, but is {seed}.")
-    return seed
-
-
-def _write(outputs: "dict[File, pl.DataFrame | bytes]") -> None:
-    with staged() as write:
-        for path, content in outputs.items():
-            if path is not None:
-                write(path, content if isinstance(content, bytes) else encode_table(content, path))

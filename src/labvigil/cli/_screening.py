@@ -1,0 +1,96 @@
+"""The commands that read, simulate, train and screen. Each imports late, so that --help is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labvigil.cli._options import TABLE, Codes, Context, Inputs, Out, Seed, Settings
+
+
+def demo(
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to leave the files.")] = Path("labvigil-demo"),
+    seed: Seed = 0,
+) -> None:
+    """Simulate a hospital, train, screen and write the report."""
+    from labvigil import api
+    from labvigil.cli import _text
+
+    with _text.progress():
+        run = api.demo(out, seed=seed)
+    _text.show_screening(run.screening)
+    typer.echo(
+        f"These results are simulated. Open {out / 'report.html'}; the true errors are in {out / 'planted-errors.csv'}."
+    )
+
+
+def simulate(
+    specimens: Annotated[int, typer.Option(metavar="N", help="How many specimens.")],
+    out: Out,
+    context: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the context table.")] = None,
+    errors: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the planted errors.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Write the results of a synthetic hospital."""
+    from labvigil import api
+
+    results = api.simulate(specimens, out=out, context=context, errors=errors, seed=seed)
+    typer.echo(f"Wrote {results.height:,} simulated results to {out}.")
+
+
+def convert(inputs: Inputs, out: Out, codes: Codes = None, settings: Settings = None) -> None:
+    """Read exports, and write one results table."""
+    from labvigil import api
+    from labvigil.cli import _text
+
+    api.check_outputs(inputs, codes, settings, tables=[out])
+    api.convert(_text.shown(api.read(inputs, codes=codes, settings=settings)), out=out)
+    typer.echo(f"Wrote {out}.")
+
+
+def train(
+    inputs: Inputs,
+    model: Annotated[Path, typer.Option(metavar="PATH", help="The model file to write.")],
+    codes: Codes = None,
+    context: Context = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+) -> None:
+    """Learn from a laboratory's history, and save a model."""
+    from labvigil import api
+    from labvigil.cli import _text
+
+    api.check_outputs(inputs, codes, context, settings, others=[model])
+    reading = _text.shown(api.read(inputs, codes=codes, settings=settings))
+    with _text.progress():
+        trained = api.train(reading, model=model, context=context, settings=settings, seed=seed)
+    _text.show_model(trained)
+    typer.echo(f"Wrote {model}.")
+
+
+def screen(
+    inputs: Inputs,
+    model: Annotated[Path | None, typer.Option(metavar="PATH", help="Without one, learn from the input.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help=f"Write one row per specimen: {TABLE}.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML report.")] = None,
+    codes: Codes = None,
+    context: Context = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+) -> None:
+    """Check every specimen, and say which look wrong and why."""
+    from labvigil import api
+    from labvigil.cli import _text
+
+    api.check_outputs(inputs, model, codes, context, settings, tables=[out], others=[report])
+    reading = _text.shown(api.read(inputs, codes=codes, settings=settings))
+    with _text.progress():
+        run = api.examine(reading, model=model, out=out, report=report, context=context, settings=settings, seed=seed)
+    _text.show_screening(run.screening)
+    written = " and ".join(str(path) for path in (out, report) if path)
+    typer.echo(
+        f"Wrote {written}." if written else "To see the findings, add --report report.html or --out findings.xlsx."
+    )
+
+
+COMMANDS = (demo, simulate, convert, train, screen)

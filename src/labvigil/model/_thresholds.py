@@ -1,0 +1,42 @@
+"""Fit every check that the data supports, and set each one's threshold on patients that it never saw."""
+
+import numpy as np
+
+from labvigil.checks import CHECKS
+from labvigil.checks.interface import Check, UnsupportedError
+from labvigil.expectation.ensemble import Outlook
+from labvigil.model._model import BUDGETS, CheckRecord
+from labvigil.results.settings import Settings
+
+_BEYOND_DOUBT = np.log(1000)
+
+
+def fit_checks(
+    training: Outlook, settings: Settings, rng: np.random.Generator
+) -> tuple[dict[str, Check], dict[str, CheckRecord], dict[str, str]]:
+    """The checks, their thresholds, and why any were left out."""
+    checks, records, left_out = {}, {}, {}
+    for (name, kind), own_rng in zip(CHECKS.items(), rng.spawn(len(CHECKS)), strict=True):
+        try:
+            checks[name] = kind.fit(training, settings, own_rng)
+        except UnsupportedError as why:
+            left_out[name] = str(why)
+            continue
+        ratios = checks[name].assess(training)["log_ratio"].drop_nulls().to_numpy()
+        budget, prevalence = getattr(settings.budget, name), getattr(settings.prevalence, name)
+        thresholds = _thresholds(ratios, prevalence).tolist()
+        records[name] = CheckRecord(budget=budget, prevalence=prevalence, specimens=len(ratios), thresholds=thresholds)
+    return checks, records, left_out
+
+
+def _thresholds(log_ratios: np.ndarray, prevalence: float) -> np.ndarray:
+    """The log ratio that each of BUDGETS allows.
+
+    True alerts come on top, so each specimen counts only as far as it is likely to be correct.
+    """
+    ratios = np.sort(log_ratios)[::-1]
+    # A ratio of 1,000 comes by chance in under one correct specimen in 1,000, so a host of them are errors.
+    errors = np.clip(np.mean(ratios > _BEYOND_DOUBT), 1e-5, 10 * prevalence / 1000)
+    correct = 1 / (1 + errors * np.exp(ratios.clip(max=100)))
+    alerts = 1000 * np.cumsum(correct) / correct.sum()
+    return np.maximum(np.interp(BUDGETS, alerts, ratios), 0)  # evidence against an error never raises an alert
