@@ -15,7 +15,7 @@ from labvigil.results.settings import SettingsSource, load_settings
 if TYPE_CHECKING:
     from labvigil.model import Model, Screening
 
-_DEMO_SPECIMENS = 6_000
+_DEMO_SPECIMENS = 4_000
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,7 @@ def examine(
 
 def demo(folder: "str | PathLike[str]" = "labvigil-demo", *, seed: int = 0) -> Screened:
     """Train on one synthetic hospital and screen another, leaving every file in `folder`."""
+    from labvigil.model import encode_model, train_model
     from labvigil.simulation.hospital import simulate_hospital
 
     folder = Path(folder)
@@ -130,9 +131,10 @@ def demo(folder: "str | PathLike[str]" = "labvigil-demo", *, seed: int = 0) -> S
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder}: the folder could not be made: {error.strerror}.") from error
-    past = simulate_hospital(2 * _DEMO_SPECIMENS, seed=checked_seed(seed) + 1)
-    now = simulate_hospital(_DEMO_SPECIMENS, seed=seed, wrong_blood=5)
+    past = simulate_hospital(_DEMO_SPECIMENS, seed=checked_seed(seed) + 1)
+    now = simulate_hospital(_DEMO_SPECIMENS, seed=seed, wrong_blood=5, contamination=3, sample_type=20)
     export, context = folder / "simulated-results.csv", folder / "simulated-context.csv"
     write_outputs({export: now.results, context: now.context, folder / "planted-errors.csv": now.errors})
-    model = train(past.results, model=folder / "demo.model", context=past.context, seed=seed)
+    model = train_model(past.results, past.context, load_settings(None), seed, quick=True)
+    write_outputs({folder / "demo.model": encode_model(model)})
     return examine(export, model=model, context=context, out=folder / "findings.xlsx", report=folder / "report.html")

@@ -8,7 +8,7 @@ from labvigil.expectation.forecaster import forget_demographics
 from labvigil.networks import Node, Optimiser, Tape, Weights, dense_layer, dropout
 
 _RESULT_WIDTH, _CASE_WIDTH = 32, 64
-_HALF_BATCH, _PASSES, _STEPS = 192, 15, (150, 2500)
+_HALF_BATCH, _STEPS = 192, (150, 2500)
 _UNDETECTED = 0.0015  # the share of recorded specimens that training takes to be errors too
 
 
@@ -51,6 +51,7 @@ def fit_network(
     taught: np.ndarray,
     shape: tuple[int, int, int],
     rng: np.random.Generator,
+    passes: int,
 ) -> Weights:
     """Learn from the `taught` cases. `shape` is the number of analytes, wards and patients."""
     analytes, wards, patients = shape
@@ -70,7 +71,7 @@ def fit_network(
         weights |= dense_layer(name, inputs, outputs, rng, gain)
     weights["direct"][:] = 0.6
     sides = taught[~wrong[taught]], taught[wrong[taught]]
-    steps, scarcity = int(np.clip(_PASSES * len(sides[0]) / _HALF_BATCH, *_STEPS)), (1000 / patients) ** 0.5
+    steps, scarcity = int(np.clip(passes * len(sides[0]) / _HALF_BATCH, *_STEPS)), (1000 / patients) ** 0.5
     decay = {name: 0.07 * scarcity for name in weights if not name.endswith(".bias") and name != "direct"}
     optimiser = Optimiser(weights, steps=steps, rate=0.007, decay=decay | {"by_analyte": scarcity})
     share = np.repeat([len(side) / weight[side].sum() / _HALF_BATCH for side in sides], _HALF_BATCH)

@@ -74,7 +74,10 @@ class Judges:
     calibration: np.ndarray  # slope and intercept
 
     @classmethod
-    def fit(cls, label: str, cases: Cases, training: Outlook, rng: np.random.Generator) -> "Judges":
+    def fit(
+        cls, label: str, cases: Cases, training: Outlook, rng: np.random.Generator, *, brief: bool = False
+    ) -> "Judges":
+        """`brief` is for an easy question."""
         scope, folds = training.expectation.scope, training.expectation.members
         generators = rng.spawn(len(folds))
         shape = len(scope.units), len(scope.wards), len(np.unique(training.draws.patient))
@@ -89,11 +92,13 @@ class Judges:
 
         def fit(member: int) -> tuple[Weights, str]:
             taught, own_rng = np.flatnonzero(cases.fold != member), generators[member]
-            network = judge_network.fit_network(cases.evidence, cases.wrong, cases.weight, taught, shape, own_rng)
+            network = judge_network.fit_network(
+                cases.evidence, cases.wrong, cases.weight, taught, shape, own_rng, 3 if brief else 15
+            )
             booster = lightgbm.train(
                 _TREE_SETTINGS | {"seed": int(own_rng.integers(2**30)), "bin_construct_sample_cnt": 30_000},
                 subsets[member],
-                _TREES,
+                _TREES // 3 if brief else _TREES,
             )
             return network, booster.model_to_string()
 

@@ -80,7 +80,9 @@ def show_screening(screening: "Screening") -> None:
     for status, by in (("flagged", "cause"), ("passed", None), ("not_checked", "reason")):
         some = findings.filter(pl.col("status") == status)
         echo(f"  {status.replace('_', ' '):<12}{some.height:>9,}")
-        for kind, count in some[by].value_counts().sort("count", by, descending=True).rows() if by else ():
+        for kind, count in (
+            some[by].str.extract(r"^([^.]*)").value_counts().sort("count", by, descending=True).rows() if by else ()
+        ):
             echo(f"  {count:>21,}  {kind}")
     _notes(screening.notes)
 

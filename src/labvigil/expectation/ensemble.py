@@ -11,6 +11,7 @@ from labvigil.expectation.history import OWN_VENOUS, History
 from labvigil.expectation.joint import Forecast
 from labvigil.expectation.population import fit_population, main_factors
 from labvigil.expectation.scale import Scale
+from labvigil.expectation.treatments import Treatments, effects_in_scores
 from labvigil.networks import Stored, Weights, nested, numbered
 from labvigil.results.draws import Draws
 from labvigil.results.groups import members, sum_by
@@ -25,6 +26,7 @@ class Expectation:
     scope: Scope
     scale: Scale
     venous_offset: np.ndarray  # per analyte, in scores
+    effects: np.ndarray  # of treatments
     forecasters: list[Weights]
     populations: list[Weights]
 
@@ -39,6 +41,8 @@ class Expectation:
         history = History.of(
             draws, self.as_arterial(draws, scaled[0]), len(self.scale), remember=self.scope.has_history
         )
+        if not context.is_empty():
+            history = replace(history, treatments=Treatments.of(draws, results, context))
         return Outlook(self, results, context, draws, scaled, history)
 
     def as_arterial(self, draws: Draws, scores: np.ndarray) -> np.ndarray:
@@ -46,12 +50,12 @@ class Expectation:
         return scores - self.venous_offset[draws.analyte].astype(np.float32) * draws.venous
 
     def forecast(self, member: int, inputs: Inputs) -> Forecast:
-        expected = forecast(self.forecasters[member], inputs)
+        expected = forecast(self.forecasters[member], self.effects, inputs)
         return replace(expected, mean=expected.mean + self.venous_offset[inputs.analyte] * inputs.own[:, OWN_VENOUS])
 
     def stored(self) -> Stored:
         parts = {"forecaster": self.forecasters, "population": self.populations}
-        return {"scale": self.scale.lines, "venous_offset": self.venous_offset} | nested(
+        return {"scale": self.scale.lines, "venous_offset": self.venous_offset, "effects": self.effects} | nested(
             {
                 f"{name}{member}": weights
                 for name, each_member in parts.items()
@@ -62,7 +66,7 @@ class Expectation:
     @classmethod
     def restore(cls, scope: Scope, stored: Stored) -> "Expectation":
         parts = (numbered(stored, name) for name in ("forecaster", "population"))
-        return cls(scope, Scale(stored["scale"]), stored["venous_offset"], *parts)
+        return cls(scope, Scale(stored["scale"]), stored["venous_offset"], stored["effects"], *parts)
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,12 @@ class Outlook:
     scaled: np.ndarray  # score, rank and log slope, for each result
     history: History
     fold: np.ndarray | None = None  # in training: for each draw, the member that never saw its patient
+
+    @property
+    def folds(self) -> np.ndarray:
+        """`fold`, for code that only training calls."""
+        assert self.fold is not None
+        return self.fold
 
     @cached_property
     def without_previous(self) -> "Outlook":
@@ -95,7 +105,9 @@ def fit_expectation(
     draws, analytes, wards = Draws.of(results, scope), len(scope.units), len(scope.wards)
     scale = Scale.fit(draws.analyte, draws.value, analytes)
     scores = scale.scaled(draws.analyte, draws.value)[0]
-    untaught = Expectation(scope, scale, _venous_offsets(draws, scores, analytes), [], [])
+    untaught = Expectation(
+        scope, scale, _venous_offsets(draws, scores, analytes), effects_in_scores(scope, scale), [], []
+    )
     outlook, fold = untaught.on(results, context), _folds(draws.patient, folds, rng)
     generators = rng.spawn(folds)
 
@@ -105,7 +117,9 @@ def fit_expectation(
             draws.take(taught), scores[members(draws.starts, taught)[0]], analytes, wards, own_rng
         )
         targets = untaught.as_arterial(draws, scores)
-        return fit_forecaster(outlook.history, targets, taught, main_factors(population), wards, own_rng), population
+        return fit_forecaster(
+            outlook.history, targets, taught, main_factors(population), untaught.effects, wards, own_rng
+        ), population
 
     forecasters, populations = zip(*each("Learning what to expect", fit, range(folds)), strict=True)
     return replace(

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labvigil.expectation.history import OWN_CANDIDATES, History
+from labvigil.expectation.history import OWN_CANDIDATES, OWN_TREATED, History
 from labvigil.expectation.joint import LEAST_NOISE, Forecast, Joint
+from labvigil.expectation.treatments import after_treatment
 from labvigil.networks import Node, Optimiser, Tape, Weights, dense_layer, dropout
 from labvigil.results.groups import members
 
@@ -38,13 +39,14 @@ class Inputs:
         return cls(rows, draw, analyte, history.own(rows), about, np.hstack([others, ordered]), draws.ward[chosen])
 
 
-def forecast(weights: Weights, inputs: Inputs) -> Forecast:
-    return _as_forecast(_network(Tape(weights), inputs))
+def forecast(weights: Weights, effects: np.ndarray, inputs: Inputs) -> Forecast:
+    return _as_forecast(_network(Tape(weights), inputs), effects, inputs)
 
 
-def _as_forecast(outputs: _Outputs) -> Forecast:
+def _as_forecast(outputs: _Outputs, effects: np.ndarray, x: Inputs) -> Forecast:
     mean, loadings, noise = (node.value for node in outputs)
-    return Forecast(mean[:, 0], loadings, noise[:, 0] + LEAST_NOISE)
+    untreated, strength = Forecast(mean[:, 0], loadings, noise[:, 0] + LEAST_NOISE), x.own[:, OWN_TREATED]
+    return after_treatment(untreated, effects[x.analyte], strength) if strength.any() else untreated
 
 
 def _network(tape: Tape, x: Inputs) -> _Outputs:
@@ -103,7 +105,13 @@ def _starting_weights(x: Inputs, factors: np.ndarray, wards: int, rng: np.random
 
 
 def fit_forecaster(
-    history: History, scores: np.ndarray, taught: np.ndarray, factors: np.ndarray, wards: int, rng: np.random.Generator
+    history: History,
+    scores: np.ndarray,
+    taught: np.ndarray,
+    factors: np.ndarray,
+    effects: np.ndarray,
+    wards: int,
+    rng: np.random.Generator,
 ) -> Weights:
     """Learn from the `taught` draws. The heavy tails of the likelihood keep undetected errors from misleading it."""
     draws, histories = history.draws, [history.without_previous(), *[history] * 4]
@@ -121,12 +129,12 @@ def fit_forecaster(
         forget_demographics(x.about, x.ward, rng)
         tape = Tape(weights, learning=True)
         outputs = _network(tape, x)
-        expected = _as_forecast(outputs)
+        expected = _as_forecast(outputs, effects, x)
         gradients = Joint(expected, draws.size[chosen]).gradients(
             expected.residuals(scores[x.rows, None], draws.bound[x.rows])
         )
         for node, gradient in zip(outputs, gradients, strict=True):
-            node.receive(gradient / len(x.rows))
+            node.receive(gradient[:, : node.value.shape[1]] / len(x.rows))
         optimiser.step(tape.gradients())
     return optimiser.finished()
 

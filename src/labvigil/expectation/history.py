@@ -1,9 +1,10 @@
 """A patient's past, as a summary of fixed size for each analyte, and the network inputs made from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from labvigil.expectation.treatments import EFFECTS, Treatments
 from labvigil.results.draws import Draws
 from labvigil.results.groups import changes, opener, starts_of
 
@@ -15,7 +16,7 @@ CONTEXT_ANALYTES = 48  # the commonest analytes inform the expectation of all th
 _SUMMARY_SIZE = JUMP + 1
 # The places of some of `History.own`'s inputs.
 OWN_LAST, OWN_TO_SECOND, OWN_TO_USUAL, OWN_SEEN, OWN_VENOUS = 0, 1, 4, 5, 17
-OWN_CANDIDATES, OWN_SUMMARY = 5, [5, 7, 8, 15, 16, 17, 18]
+OWN_CANDIDATES, OWN_SUMMARY, OWN_TREATED = 5, [5, 7, 8, 15, 16, 17, 18, 19, 20], [19, 20]
 
 
 def advance(summary: np.ndarray, score: np.ndarray, hours: np.ndarray) -> np.ndarray:
@@ -48,6 +49,7 @@ class History:
     latest: np.ndarray  # per draw and context analyte: the same
     pause: np.ndarray  # per draw: hours since the draw before, or NaN
     episode: np.ndarray  # per draw: hours since the episode of care began
+    treatments: Treatments | None = None
 
     @classmethod
     def of(cls, draws: Draws, scores: np.ndarray, analytes: int, *, remember: bool = True) -> "History":
@@ -79,9 +81,7 @@ class History:
 
     def without_previous(self) -> "History":
         """The same, had each analyte's latest draw never been taken."""
-        return History(
-            self.draws, self.summaries, self.before[self.before], self.before[self.latest], self.pause, self.episode
-        )
+        return replace(self, before=self.before[self.before], latest=self.before[self.latest])
 
     def own(self, rows: np.ndarray) -> np.ndarray:
         """Inputs from each result's own analyte. The first five are candidates for its mean."""
@@ -89,6 +89,9 @@ class History:
         since = np.abs(self.draws.hours[self.draws.draw[rows]] - s[AT]).astype(np.float32)
         s = s.astype(np.float32, order="C")
         last, seen = s[LAST], s[COUNT] > 0
+        treated = np.zeros((len(EFFECTS), len(rows)))
+        if self.treatments:
+            treated = seen * self.treatments.between(self.draws.draw[self.before[rows]], self.draws.draw[rows]).T
         return np.array(
             [
                 last,
@@ -105,6 +108,7 @@ class History:
                 np.abs(s[SECOND] - last),
                 self.draws.venous[rows],
                 seen * self.draws.venous[self.before[rows]],
+                *treated,
             ],
             np.float32,
         ).T.copy()

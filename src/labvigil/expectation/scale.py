@@ -36,6 +36,9 @@ class Scale:
         """The score, the rank and the log slope of each value, along a new first axis."""
         return self._along(analyte, value, VALUE, (SCORE, RANK, LOG_SLOPE)).astype(np.float32)
 
+    def scores(self, analyte: np.ndarray, value: np.ndarray) -> np.ndarray:
+        return self._along(analyte, value, VALUE, (SCORE,))[0]
+
     def values(self, analyte: np.ndarray, score: np.ndarray) -> np.ndarray:
         return self._along(analyte, score, SCORE, (VALUE,))[0]
 

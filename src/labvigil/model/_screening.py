@@ -1,30 +1,21 @@
-"""One finding for each specimen."""
+"""Screen a results table, with a model or by learning from the table itself."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, logit
 
 from labvigil.checks import partners
-from labvigil.expectation.ensemble import Outlook
 from labvigil.model._findings import DETAILS, FINDINGS, as_reported, findings_table
 from labvigil.model._model import Model
 from labvigil.model._training import TooLittleDataError, train_model
+from labvigil.model._verdicts import Policy, verdicts_of
 from labvigil.results.progress import listener
 from labvigil.results.scope import age_group
 from labvigil.results.settings import Settings
-from labvigil.results.table import conform, specimens_of
+from labvigil.results.table import specimens_of
 
 _RESULTS_AT_WHICH_HALF_SUFFICE = 200_000
-
-
-@dataclass(frozen=True)
-class Policy:
-    """How a check was run. Both figures are per 1,000 specimens."""
-
-    budget: float
-    prevalence: float
 
 
 @dataclass(frozen=True)
@@ -33,76 +24,59 @@ class Screening:
     details: pl.DataFrame  # one row per result of a flagged specimen
     models: list[Model]
     policies: dict[str, Policy]
-    notes: list[str]
+    remarks: list[str]
+    unlearnt: pl.Series  # the analyte of each result that its model had not learnt
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the findings should know."""
+        if not len(self.unlearnt):
+            return self.remarks
+        commonest = self.unlearnt.value_counts().sort("count", "analyte", descending=True)["analyte"]
+        unlearnt = (
+            f"{len(self.unlearnt):,} results of {len(commonest):,} tests were not checked, because training saw too "
+            f"little of those tests. The commonest: {'; '.join(commonest.head(6))}."
+        )
+        return [*self.remarks, unlearnt]
 
 
 def screen_with(
     model: Model, results: pl.DataFrame, context: pl.DataFrame, settings: Settings, chosen: pl.Series | None = None
 ) -> Screening:
     """Screen the `chosen` patients, or all. The others can still be a swap's partner."""
-    scope = model.manifest.scope
-    aligned, notes = scope.aligned(results, settings.catalogue)
-    notes += [f"The {name} check was left out of training: {why}." for name, why in model.manifest.left_out.items()]
+    scope, catalogue = model.manifest.scope, settings.catalogue
+    aligned, notes = scope.aligned(results, catalogue)
+    notes += [f"Training left out {name}: {why}." for name, why in model.manifest.left_out.items() if name in FINDINGS]
     if obstacle := partners.obstacle(results, settings):
         notes.append(f"The search for swap partners was not possible: {obstacle}.")
-    policies = {name: _policy(model, name, settings) for name in model.checks}
-    specimens = specimens_of(results)
-    if chosen is not None:
-        specimens = specimens.filter(pl.col("patient_id").is_in(chosen.implode()))
+    if chosen is None and context.height and not context["patient_id"].is_in(results["patient_id"].implode()).any():
+        notes.append("No patient of the context table is in the results, so it was not used.")
+    wanted = pl.lit(True) if chosen is None else pl.col("patient_id").is_in(chosen.implode())
+    specimens = specimens_of(results.filter(wanted))
     verdicts, details = pl.DataFrame(schema={"specimen_id": pl.String}), DETAILS.to_frame()
-    if aligned["analyte"].count():
-        verdicts, ranges = _verdicts(
-            model, model.expectation.on(aligned, context), specimens["specimen_id"], policies, settings
+    if aligned["analyte"].count() and model.checks:
+        verdicts, ranges = verdicts_of(
+            model, model.expectation.on(aligned, context), specimens["specimen_id"], settings
         )
-        details = as_reported(ranges, results, aligned, settings.catalogue) if ranges is not None else details
+        details = details if ranges is None else as_reported(ranges, results, aligned, catalogue)
 
-    known = pl.col("specimen_id").is_in(aligned.drop_nulls("analyte")["specimen_id"].unique().implode())
+    usable = pl.col("specimen_id").is_in(aligned.drop_nulls("analyte")["specimen_id"].unique().implode())
     unchecked = (
         pl.when(~scope.covers_age())
         .then(pl.format("The model was not trained on {}.", age_group()))
-        .when(~known)
-        .then(pl.lit("None of its tests is known to the model, in a unit that it can use."))
-        .when(pl.lit(not model.checks))
-        .then(pl.lit("The training data supported no check."))
+        .when(~usable)
+        .then(pl.lit("The model can use none of its results."))
+        .when(pl.lit("wrong_blood" not in model.checks))
+        .then(pl.lit("The training data supported no check that applies to it."))
         .otherwise(pl.lit("No earlier results, and no other tube in its draw, to compare it with."))
     )
-    specimens = specimens.with_columns(model_id=pl.lit(model.id), unchecked=unchecked)
-    return Screening(
-        findings_table(specimens, verdicts, results, settings.catalogue), details, [model], policies, notes
+    findings = findings_table(
+        specimens.with_columns(model_id=pl.lit(model.id), unchecked=unchecked), verdicts, results, catalogue
     )
-
-
-def _policy(model: Model, name: str, settings: Settings) -> Policy:
-    """A figure in the settings overrides the one that the model was trained with."""
-    record = model.manifest.checks[name]
-    budget, prevalence = (section.model_dump(exclude_unset=True) for section in (settings.budget, settings.prevalence))
-    return Policy(budget.get(name, record.budget), prevalence.get(name, record.prevalence))
-
-
-def _verdicts(
-    model: Model, outlook: Outlook, wanted: pl.Series, policies: dict[str, Policy], settings: Settings
-) -> tuple[pl.DataFrame, pl.DataFrame | None]:
-    verdicts = outlook.tubes.select("specimen_id", tube=pl.int_range(pl.len()))
-    explained, ranges = [], []
-    for name, check in model.checks.items():
-        threshold = model.manifest.checks[name].threshold(policies[name].budget)
-        assessed = check.assess(outlook).hstack(verdicts.select("tube", "specimen_id"))
-        probability = expit(assessed["log_ratio"].to_numpy() + logit(policies[name].prevalence / 1000))
-        assessed = assessed.with_columns(probability=pl.Series(probability, nan_to_null=True))
-        verdicts = verdicts.with_columns(assessed["probability"].alias(name))
-        flagged = assessed.filter(pl.col("log_ratio") > threshold, pl.col("specimen_id").is_in(wanted.implode()))
-        if flagged.height:
-            findings, results = check.explain(outlook, flagged, settings)
-            explained.append(findings)
-            ranges.append(results)
-        if "likelier_culprit" in assessed:
-            differs = pl.max_horizontal("log_ratio", "with_previous") > threshold
-            verdicts = verdicts.hstack(
-                assessed.select(pl.when(differs).then(pl.col("likelier_culprit", "earlier_specimen_id")))
-            )
-    if not explained:
-        return verdicts, None
-    return verdicts.join(pl.concat(explained, how="diagonal"), on="tube", how="left"), pl.concat(ranges)
+    unlearnt = results.filter(wanted, aligned["analyte"].is_null(), ~pl.col("analyte").is_in(scope.analytes))["analyte"]
+    return Screening(
+        findings, details, [model], {name: Policy.of(model, name, settings) for name in model.checks}, notes, unlearnt
+    )
 
 
 def screen_unseen(results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int) -> Screening:
@@ -113,20 +87,15 @@ def screen_unseen(results: pl.DataFrame, context: pl.DataFrame, settings: Settin
     for place in range(count):
         tell("Models", place, count)
         chosen = patients.gather_every(count, place)
+        others = results.filter(~pl.col("patient_id").is_in(chosen.implode()))
         try:
-            model = train_model(
-                results.filter(~pl.col("patient_id").is_in(chosen.implode())), context, settings, seed, quick=True
-            )
+            model = train_model(others, context, settings, seed, quick=True)
         except TooLittleDataError:
             reason = "There are too few patients and results to learn from. Give a trained model, or a longer export."
-            unchecked = specimens_of(results).with_columns(status=pl.lit("not_checked"), reason=pl.lit(reason))
-            return Screening(conform(unchecked, FINDINGS), DETAILS.to_frame(), [], {}, [reason])
-        needed = (
-            results
-            if not partners.obstacle(results, settings)
-            else results.filter(pl.col("patient_id").is_in(chosen.implode()))
-        )
-        parts.append(screen_with(model, needed, context, settings, chosen))
+            specimens = specimens_of(results).with_columns(unchecked=pl.lit(reason))
+            findings = findings_table(specimens, specimens.select("specimen_id"), results, settings.catalogue)
+            return Screening(findings, DETAILS.to_frame(), [], {}, [reason], results["analyte"].clear())
+        parts.append(screen_with(model, results, context, settings, chosen))
     tell("Models", count, count)
     order = specimens_of(results).select("specimen_id")
     return Screening(
@@ -134,5 +103,6 @@ def screen_unseen(results: pl.DataFrame, context: pl.DataFrame, settings: Settin
         pl.concat(part.details for part in parts),
         [model for part in parts for model in part.models],
         {name: policy for part in parts for name, policy in part.policies.items()},
-        list(dict.fromkeys(note for part in parts for note in part.notes)),
+        list(dict.fromkeys(note for part in parts for note in part.remarks)),
+        pl.concat(part.unlearnt for part in parts),
     )

@@ -5,9 +5,11 @@ import numpy as np
 from labvigil.checks import CHECKS
 from labvigil.checks.interface import Check, UnsupportedError
 from labvigil.expectation.ensemble import Outlook
+from labvigil.model._causes import assess_all
 from labvigil.model._model import BUDGETS, CheckRecord
 from labvigil.results.settings import Settings
 
+_FEWEST = 50
 _BEYOND_DOUBT = np.log(1000)
 
 
@@ -21,8 +23,8 @@ def fit_checks(
             checks[name] = kind.fit(training, settings, own_rng)
         except UnsupportedError as why:
             left_out[name] = str(why)
-            continue
-        ratios = checks[name].assess(training)["log_ratio"].drop_nulls().to_numpy()
+    for name, assessed in assess_all(checks, training).items():
+        ratios = assessed["log_ratio"].drop_nulls().to_numpy()
         budget, prevalence = getattr(settings.budget, name), getattr(settings.prevalence, name)
         thresholds = _thresholds(ratios, prevalence).tolist()
         records[name] = CheckRecord(budget=budget, prevalence=prevalence, specimens=len(ratios), thresholds=thresholds)
@@ -34,6 +36,8 @@ def _thresholds(log_ratios: np.ndarray, prevalence: float) -> np.ndarray:
 
     True alerts come on top, so each specimen counts only as far as it is likely to be correct.
     """
+    if len(log_ratios) < _FEWEST:
+        return np.log(1000 / BUDGETS) / 2  # by chance, a ratio passes t in far fewer than 1 in t correct specimens
     ratios = np.sort(log_ratios)[::-1]
     # A ratio of 1,000 comes by chance in under one correct specimen in 1,000, so a host of them are errors.
     errors = np.clip(np.mean(ratios > _BEYOND_DOUBT), 1e-5, 10 * prevalence / 1000)

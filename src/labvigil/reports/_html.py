@@ -15,7 +15,7 @@ def number(value: float, digits: int = 4) -> str:
     ('1601', '0.01235', '140', '25000')
     """
     whole = len(str(int(abs(value))))
-    return np.format_float_positional(value, max(digits, whole), fractional=False, trim="-")
+    return np.format_float_positional(value + 0.0, max(digits, whole), fractional=False, trim="-")
 
 
 def chance(probability: float) -> str:

@@ -1,5 +1,6 @@
 """The report of a screening: what was read and checked, then the flagged draws by risk."""
 
+from collections import Counter
 from typing import Any
 
 import polars as pl
@@ -9,11 +10,17 @@ from labvigil.model import PROBABILITIES, Screening
 from labvigil.reports import _history_chart
 from labvigil.reports._html import render
 from labvigil.results.catalogue import Catalogue
-from labvigil.results.table import hours
+from labvigil.results.table import INTERFERENCES, hours
 
 CHARTED_DRAWS = 200
 _ROWS_SHOWN, _CHARTS = 6, 4
-_CAUSES = {"wrong_blood": "Wrong blood in tube", "unexplained": "Does not fit this patient"}
+_CAUSES = {
+    "wrong_blood": "Wrong blood in tube",
+    "contamination": "Contamination",
+    "sample_type": "Wrong sample type",
+    "unexplained": "Does not fit this patient",
+    **{name: name.title() for name in INTERFERENCES},
+}
 
 
 def screening_report(reading: Reading, screening: Screening, catalogue: Catalogue) -> str:
@@ -21,7 +28,7 @@ def screening_report(reading: Reading, screening: Screening, catalogue: Catalogu
     draws = _flagged_draws(findings)
     _add_evidence(draws[:CHARTED_DRAWS], results, screening.details, catalogue)
     counts = dict(findings["status"].value_counts().rows())
-    unchecked = findings.filter(pl.col("status") == "not_checked")["reason"].value_counts()
+    unchecked = findings.filter(pl.col("status") == "not_checked")["reason"].str.extract(r"^([^.]*\.)").value_counts()
     checked = {name: findings[name].count() for name in screening.policies}
     return render(
         "screening.html",
@@ -33,6 +40,8 @@ def screening_report(reading: Reading, screening: Screening, catalogue: Catalogu
         counts={status: counts.get(status, 0) for status in ("flagged", "passed", "not_checked")},
         unchecked=unchecked.sort("count", "reason", descending=True).rows(),
         checked=checked,
+        by_cause=Counter(draw["cause"] for draw in draws).most_common(),
+        spoilt=findings.filter(pl.col("status") != "flagged")["cause"].drop_nulls().value_counts().sort("cause").rows(),
         expected_false=round(sum(screening.policies[name].budget * count / 1000 for name, count in checked.items())),
         earlier=findings.filter(pl.col("status") == "passed", pl.col("likelier_culprit") == "earlier").rows(named=True),
         draws=draws,
@@ -45,8 +54,10 @@ def screening_report(reading: Reading, screening: Screening, catalogue: Catalogu
 
 def _flagged_draws(findings: pl.DataFrame) -> list[dict[str, Any]]:
     """One case per draw, led by its worst tube. Critical results come first, then the likeliest errors."""
-    tubes = findings.filter(pl.col("status") == "flagged").with_columns(risk=pl.max_horizontal(PROBABILITIES))
-    tubes = tubes.sort(pl.col("critical").is_null(), -pl.col("risk"), "specimen_id")
+    tubes = findings.filter(pl.col("status") == "flagged").with_columns(
+        risk=pl.when(~pl.col("cause").is_in(INTERFERENCES)).then(pl.max_horizontal(PROBABILITIES))
+    )
+    tubes = tubes.sort(pl.col("critical").is_null(), -pl.col("risk"), "specimen_id", nulls_last=True)
     draws: dict[tuple[Any, Any], dict[str, Any]] = {}
     for tube in tubes.iter_rows(named=True):
         draws.setdefault((tube["patient_id"], tube["collected_at"]), tube | {"tubes": []})["tubes"].append(tube)
@@ -89,6 +100,7 @@ def _add_evidence(
             result
             | {
                 "label": catalogue.label(analyte),
+                "places": _places(values),
                 "side": side if result["part"] else None,
                 "previous": values[place - 1] if place else None,
                 "next": values[place + 1] if place + 1 < len(values) else None,
@@ -99,3 +111,8 @@ def _add_evidence(
                 ),
             }
         )
+
+
+def _places(values: list[float]) -> int:
+    """The decimal places to which a series is reported, so that its range is shown to no more."""
+    return next((places for places in range(4) if all(round(value, places) == value for value in values)), 3)

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict, PositiveFloat
@@ -44,11 +44,22 @@ class Analyte(Section):
     unit_offsets: dict[str, float] = {}
     charge: int | None = None  # equivalents in a mole
     derived_from: tuple[str, ...] = ()
+    typical: PositiveFloat | None = None  # in hospital patients; tells the unit of results that state none
+    diluted: bool | None = None  # whether an infusion lowers it, where its unit does not say
+    affected_by: tuple[Literal["haemolysis", "icterus", "lipaemia"], ...] = ()
     critical: Limits = Limits()
     allowable_error: AllowableError = AllowableError()
 
 
-_INHERITED = {"unit", "other_units", "unit_offsets", "charge", "critical", "allowable_error"}
+class Interference(Section):
+    """The least index at which an interference spoils results. The defaults suit indices in mg/dL."""
+
+    haemolysis_index: PositiveFloat = 50
+    icterus_index: PositiveFloat = 20
+    lipaemia_index: PositiveFloat = 150
+
+
+_INHERITED = {"unit", "other_units", "unit_offsets", "charge", "typical", "critical", "allowable_error"}
 _UNKNOWN = Analyte()
 
 
@@ -70,7 +81,10 @@ def _shipped() -> dict[str, Any]:
 class Catalogue:
     """The shipped analytes, with a site's additions laid over them."""
 
-    def __init__(self, additions: Mapping[str, Analyte] | None = None) -> None:
+    def __init__(
+        self, additions: Mapping[str, Analyte] | None = None, interference: Interference | None = None
+    ) -> None:
+        self.least_index = (interference or Interference()).model_dump()
         entries, additions = dict(_shipped()), additions or {}
         for name, addition in additions.items():
             old, new = entries.get(name, {}), addition.model_dump(exclude_unset=True)

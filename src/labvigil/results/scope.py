@@ -1,9 +1,13 @@
 """What a model covers: its analytes and their units, its wards, and the ages that it has seen."""
 
+import math
+
+import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 from labvigil.results.catalogue import Catalogue
+from labvigil.results.interference import spoilt_by
 
 FEWEST_RESULTS, FEWEST_PATIENTS = 30, 8  # for an analyte to be learnt
 AGE_GROUPS = {"newborns": 28 / 365.25, "infants": 2, "children": 12, "adolescents": 16, "adults": float("inf")}
@@ -86,18 +90,22 @@ class Scope(BaseModel):
                     f"its median is {median:g} but was {low:g} to {high:g} in training, so its unit seems to differ"
                 )
         notes = [f"{name} was not checked: {why}." for name, why in sorted(refused.items())]
-        if (
-            unknown := results.filter(~analyte.is_in(self.analytes))["analyte"]
-            .value_counts()
-            .sort("count", "analyte", descending=True)
-            .rows()
-        ):
-            notes.append(
-                f"{len(unknown):,} tests ({sum(count for _, count in unknown):,} results) were not checked, because "
-                f"training saw too little of them. The commonest: {'; '.join(name for name, _ in unknown[:6])}."
-            )
         judged = analyte.is_in([name for name in self.units if name not in refused])
+        judged &= spoilt_by(results, catalogue).is_null()
         return results.with_columns(analyte=pl.when(judged & self.covers_age()).then(analyte)), notes
+
+    def factors(self, catalogue: Catalogue) -> dict[str, float]:
+        """From the catalogue's unit to the model's, where that is known. Size tells an unstated unit."""
+        factors = {}
+        for name, unit in self.units.items():
+            entry = catalogue[name]
+            if unit is None and entry.typical and self.usual[name][1] > 0:
+                options = [1.0, *(1 / worth for worth in entry.other_units.values())]
+                middle = math.sqrt(max(self.usual[name][0], self.usual[name][1] / 30) * self.usual[name][1])
+                factors[name] = options[int(np.abs(np.log(np.multiply(options, entry.typical / middle))).argmin())]
+            elif name in catalogue and (conversion := catalogue.conversion(name, entry.unit, unit)):
+                factors[name] = conversion[0]
+        return factors
 
     def covers_age(self) -> pl.Expr:
         return age_group().is_in(self.age_groups).fill_null(True)

@@ -10,10 +10,11 @@ from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
 
 from bs4.dammit import UnicodeDammit
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
-from labvigil.results.catalogue import Analyte, Catalogue, Section
+from labvigil.results.catalogue import Analyte, Catalogue, Interference, Section
 from labvigil.results.errors import InputError
+from labvigil.results.fluids import Fluid
 
 Role = Literal[
     "patient_id", "specimen_id", "collected_at", "collected_time", "analyte", "test_code", "loinc", "value", "number",
@@ -27,12 +28,16 @@ class Budget(Section):
     """False alerts per 1,000 correct, checked specimens."""
 
     wrong_blood: _PerThousand = 3.0
+    contamination: _PerThousand = 3.0
+    sample_type: _PerThousand = 3.0
 
 
 class Prevalence(Section):
     """Errors per 1,000 specimens, at which probabilities are stated."""
 
     wrong_blood: _PerThousand = 1.0
+    contamination: _PerThousand = 2.0
+    sample_type: _PerThousand = 4.3  # 1 in 230 gases
 
 
 class Drift(Section):
@@ -51,6 +56,8 @@ class Settings(Section):
     columns: dict[Role, str] = {}
     tests: dict[str, str] = {}
     analytes: dict[str, Analyte] = {}
+    fluids: dict[str, Fluid] = {}
+    interference: Interference = Interference()
     budget: Budget = Budget()
     prevalence: Prevalence = Prevalence()
     drift: Drift = Drift()
@@ -70,9 +77,16 @@ class Settings(Section):
         except LookupError:
             raise ValueError('should be an encoding such as "cp1250"') from None
 
+    @model_validator(mode="after")
+    def _known_contents(self) -> "Settings":
+        for name, fluid in self.fluids.items():
+            if unknown := [analyte for analyte in fluid.contents if analyte not in self.catalogue]:
+                raise ValueError(f"the fluid {name!r} contains {unknown[0]!r}, which is not in the catalogue")
+        return self
+
     @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue(self.analytes)
+        return Catalogue(self.analytes, self.interference)
 
 
 SettingsSource = Settings | Mapping[str, Any] | str | PathLike[str] | None
@@ -102,6 +116,8 @@ def load_settings(source: SettingsSource) -> Settings:
 
 def _problem(error: Mapping[str, Any]) -> str:
     key = ".".join(str(part) for part in error["loc"] if part != "[key]")
+    if not key:
+        return error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":
         return f"there is no setting called {key}"
     return f"{key} is {error['input']!r}, but {error['msg'].removeprefix('Input ').removeprefix('Value error, ')}"

@@ -49,6 +49,6 @@ def as_reported(blood: Blood, tube: str, rng: np.random.Generator) -> Blood:
     elif tube == "blood gas":
         out["ph"] = physiology.acidity(out["bicarbonate_gas"], out["pco2"])
         out["base_excess"] = physiology.base_excess(out["bicarbonate_gas"], out["ph"])
-        shift = 10 ** (0.48 * (out["ph"] - 7.4) + rng.normal(0, 0.02, len(out["ph"])))  # the Bohr effect
+        shift = 10 ** (physiology.BOHR * (out["ph"] - 7.4) + rng.normal(0, 0.02, len(out["ph"])))  # the Bohr effect
         out["so2"] = physiology.saturation(out["po2"] * shift)
     return {name: out[name].round(places) + 0.0 for name, (_, places) in REPORTED[tube].items()}

@@ -1,0 +1,163 @@
+"""Contamination: a specimen drawn from or above an infusion, or with EDTA carried over from another tube."""
+
+import json
+from dataclasses import dataclass, fields, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import polars as pl
+from scipy.special import expit, logsumexp
+
+from labvigil.checks import contamination_reasons
+from labvigil.checks.comparison import Comparison, Suspects
+from labvigil.checks.evidence import Evidence, evidence_of
+from labvigil.checks.fluid_fit import FluidFit
+from labvigil.checks.interface import UnsupportedError
+from labvigil.checks.judges import Judges, gather_cases
+from labvigil.expectation.ensemble import Outlook
+from labvigil.networks import Stored, nested, within
+from labvigil.results.fluids import all_fluids
+from labvigil.results.groups import sum_by
+from labvigil.results.settings import Settings
+from labvigil.simulation.dilution import Mixer, reporting_steps, rounded
+from labvigil.simulation.swaps import Donors
+
+SOLUTES = (
+    "sodium",
+    "potassium",
+    "chloride",
+    "bicarbonate",
+    "calcium",
+    "glucose",
+    "urea_nitrogen",
+    "urea",
+    "creatinine",
+    "magnesium",
+    "phosphate",
+)
+_FEWEST_SOLUTES, _FEWEST_SUSPECTS, _MOST_SUSPECTS, _MOST_AGAINST_SWAPS = 3, 100, 60_000, 8_000
+_PLANTED_IN_ALL, _PLANTED_EACH = 250_000, (4, 30)
+
+
+@dataclass(frozen=True)
+class Contamination:
+    name: ClassVar[str] = "contamination"
+    fluids: list[str]
+    mixer: Mixer
+    solute: np.ndarray  # per analyte: whether it helps to tell one fluid from another
+    judges: Judges
+    against_swaps: Judges  # contamination against wrong blood, for specimens that are surely one or the other
+
+    @classmethod
+    def fit(cls, training: Outlook, settings: Settings, rng: np.random.Generator) -> Self:
+        scope, draws, catalogue = training.expectation.scope, training.draws, settings.catalogue
+        factors, fluids = scope.factors(catalogue), all_fluids(settings.fluids)
+        solute = np.array([(catalogue[name].like or name) in SOLUTES and name in factors for name in scope.analytes])
+        suspects = _suspects(training, solute)
+        if len(suspects) < _FEWEST_SUSPECTS or not fluids:
+            raise UnsupportedError(
+                f"it needs a fluid, and {_FEWEST_SUSPECTS} specimens with {_FEWEST_SOLUTES} results that are known "
+                f"to be electrolytes, glucose, urea or creatinine, but there are {len(suspects):,}"
+            )
+        suspects = suspects.take(rng.permutation(len(suspects))[:_MOST_SUSPECTS])
+        mixer = Mixer.of(fluids, factors, scope.units, catalogue)
+        steps, donors = reporting_steps(draws.analyte, draws.value, len(solute)), Donors(draws, len(solute))
+        versions = int(np.clip(_PLANTED_IN_ALL / len(suspects), *_PLANTED_EACH))
+
+        def contaminated(c: Comparison, count: int, rng: np.random.Generator) -> np.ndarray:
+            fluid, share = (per_tube[c.case] for per_tube in mixer.random((len(c.size), count), rng))
+            swell = rng.uniform(-1, 1.5, (len(c.size), count)).clip(0)[c.case]
+            mixed = mixer.mixed(c.analyte[:, None], draws.value[c.rows, None], fluid, share, swell)
+            return _with_gap(scope.analytes, c, draws.value[c.rows], rounded(mixed, steps[c.analyte, None], rng))
+
+        def against_none(c: Comparison, rng: np.random.Generator) -> tuple[Evidence, np.ndarray, np.ndarray]:
+            values = np.column_stack([draws.value[c.rows], contaminated(c, versions, rng)])
+            return _cases(c, mixer, values, 1, rng)
+
+        def against_swaps(c: Comparison, rng: np.random.Generator) -> tuple[Evidence, np.ndarray, np.ndarray]:
+            swapped = [draws.value[donors.results_for(c.rows, c.case, rng)] for _ in range(3)]
+            return _cases(c, mixer, np.column_stack([*swapped, contaminated(c, 3, rng)]), 3, rng)
+
+        few = suspects.take(np.arange(len(suspects))[:_MOST_AGAINST_SWAPS])
+        cases = gather_cases(
+            "Planting fluids", [(training, suspects), (training.without_previous, few)], against_none, rng
+        )
+        judges = Judges.fit("Learning to see contamination", cases, training, rng)
+        cases = gather_cases("Planting fluids and swaps", [(training, few)], against_swaps, rng)
+        return cls(
+            list(fluids),
+            mixer,
+            solute,
+            judges,
+            Judges.fit("Learning to tell them apart", cases, training, rng, brief=True),
+        )
+
+    def assess(self, outlook: Outlook) -> pl.DataFrame:
+        suspects = _suspects(outlook, self.solute)
+        ratio, against = np.full((2, len(outlook.draws.tube_draw)), np.nan)
+        ratio[suspects.tube] = self.judges.log_ratios("Checking for fluids", outlook, suspects, self._evidence)
+        doubtful = suspects.take(np.flatnonzero(ratio[suspects.tube] > 0))
+        against[doubtful.tube] = self.against_swaps.log_ratios("Weighing causes", outlook, doubtful, self._evidence)
+        return pl.DataFrame({"log_ratio": ratio, "against_wrong_blood": against}, nan_to_null=True)
+
+    def _evidence(self, c: Comparison) -> Evidence:
+        weighed, count = c.recorded(), len(c.size)
+        chosen = np.arange(count), np.zeros(count, int)
+        return _with_fits(
+            evidence_of(c, weighed, *chosen), FluidFit(c, self.mixer).by_fluid(weighed)[chosen], self.mixer
+        )
+
+    def explain(self, outlook: Outlook, flagged: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
+        return contamination_reasons.explain_contamination(
+            outlook, flagged, self.fluids, self.mixer, settings.catalogue
+        )
+
+    def stored(self) -> Stored:
+        parts = {
+            "judges": self.judges.stored(),
+            "against_swaps": self.against_swaps.stored(),
+            "mixer": vars(self.mixer),
+        }
+        return nested(parts) | {"fluids": json.dumps(self.fluids), "solute": self.solute}
+
+    @classmethod
+    def restore(cls, stored: Stored) -> Self:
+        mixer = Mixer(*(stored[f"mixer/{field.name}"] for field in fields(Mixer)))
+        judges = (Judges.restore(within(stored, name)) for name in ("judges", "against_swaps"))
+        return cls(json.loads(stored["fluids"]), mixer, stored["solute"], *judges)
+
+
+def _suspects(outlook: Outlook, solute: np.ndarray) -> Suspects:
+    """Tubes with enough chemistry. A diluted blood count alone looks like bleeding."""
+    draws = outlook.draws
+    tubes = np.flatnonzero(np.bincount(draws.tube, solute[draws.analyte]) >= _FEWEST_SOLUTES)
+    return Suspects(draws.tube_draw[tubes], tubes)
+
+
+def _with_gap(analytes: list[str], c: Comparison, recorded: np.ndarray, reported: np.ndarray) -> np.ndarray:
+    """The reported mixtures, with the anion gap moved exactly as far as its reported parts."""
+    sign = np.array([{"sodium": 1, "chloride": -1, "bicarbonate": -1}.get(name, 0) for name in analytes])[c.analyte]
+    complete = sum_by(c.case, np.abs(sign), len(c.size)) == 3
+    gap = np.array([name == "anion_gap" for name in analytes])[c.analyte] & complete[c.case]
+    moved = sum_by(c.case, sign[:, None] * (reported - recorded[:, None]), len(c.size))[c.case]
+    return np.where(gap[:, None], recorded[:, None] + moved, reported)
+
+
+def _cases(
+    c: Comparison, mixer: Mixer, values: np.ndarray, clean: int, rng: np.random.Generator
+) -> tuple[Evidence, np.ndarray, np.ndarray]:
+    """The first `clean` versions hold no fluid. Contaminations that are obvious are mostly left out."""
+    weighed = c.weigh(c.outlook.expectation.scale.scaled(c.analyte, values), c.outlook.draws.bound[c.rows])
+    fits = FluidFit(c, mixer).by_fluid(weighed)
+    kept = (2 * expit(1.5 - logsumexp(fits, 2, mixer.chance) / 2)).clip(0.15 if clean == 1 else 1, 1)
+    kept[:, :clean] = 1
+    suspect, version = np.nonzero(rng.random(kept.shape) < kept)
+    evidence = _with_fits(evidence_of(c, weighed, suspect, version), fits[suspect, version], mixer)
+    return evidence, version >= clean, 1 / kept[suspect, version]
+
+
+def _with_fits(evidence: Evidence, fits: np.ndarray, mixer: Mixer) -> Evidence:
+    any_fluid = logsumexp(fits, 1, mixer.chance, keepdims=True)
+    against_anyone = any_fluid - 10 * evidence.overall[:, -2:-1]
+    extra = np.arcsinh(np.hstack([fits, against_anyone, any_fluid]) / 2).astype(np.float32)
+    return replace(evidence, overall=np.hstack([evidence.overall, extra]))

@@ -1,0 +1,73 @@
+"""What to tell a reviewer about a contaminated tube: the fluid, its share, and the results that it spoils."""
+
+import numpy as np
+import polars as pl
+
+from labvigil.checks.comparison import Comparison, Suspects
+from labvigil.checks.fluid_fit import FluidFit
+from labvigil.checks.ranges import expected_ranges, furthest
+from labvigil.expectation.ensemble import Outlook
+from labvigil.results.catalogue import Catalogue
+from labvigil.results.progress import each
+from labvigil.simulation.dilution import Mixer
+
+_PLACES = np.linspace(-0.2, 1.2, 22)  # a little past each end of a fluid's usual shares
+_TOLERATED = 0.1  # the relative error allowed in an analyte for which the catalogue gives none
+
+
+def explain_contamination(
+    outlook: Outlook, flagged: pl.DataFrame, fluids: list[str], mixer: Mixer, catalogue: Catalogue
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    tubes, scope = flagged["tube"].to_numpy(), outlook.expectation.scope
+    suspects, factors = Suspects(outlook.draws.tube_draw[tubes], tubes), scope.factors(catalogue)
+    limits = [catalogue[name].allowable_error for name in scope.analytes]
+    absolute = np.array(
+        [(limit.absolute or 0) * factors.get(name, 0) for name, limit in zip(scope.analytes, limits, strict=True)]
+    )
+    relative = np.array(
+        [limit.percent / 100 if limit.percent else 0 if limit.absolute else _TOLERATED for limit in limits]
+    )
+    labels = pl.Series([catalogue.label(name) for name in scope.analytes])
+
+    def best(batch: np.ndarray) -> pl.DataFrame:
+        c = Comparison(outlook, 0, suspects.take(batch))
+        fit = FluidFit(c, mixer, _PLACES)
+        likeliest = (fit.by_share(c.recorded(), 0) + np.log(mixer.chance)[:, None]).reshape(len(batch), -1).argmax(1)
+        fluid, share = likeliest // len(_PLACES), fit.shares[likeliest]
+        true = outlook.expectation.scale.values(c.analyte, c.forecast.mean)
+        error = np.abs(mixer.mixed(c.analyte, true, fluid[c.case], share[c.case]) - true)
+        excess = error / np.maximum(absolute[c.analyte], relative[c.analyte] * np.abs(true)).clip(1e-9)
+        spoilt = pl.DataFrame({"tube": tubes[batch][c.case], "label": labels.gather(c.analyte), "excess": excess})
+        spoilt = spoilt.filter(pl.col("excess") > 1).sort("excess", descending=True, maintain_order=True)
+        found = pl.DataFrame({"tube": tubes[batch], "fluid": pl.Series(fluids).gather(fluid), "fluid_share": share})
+        found = found.with_columns(carried_over=mixer.is_blood[fluid], swells_red_cells=mixer.swelling[fluid].any(1))
+        return found.join(spoilt.group_by("tube").agg(unreliable=pl.col("label").str.join(", ")), on="tube", how="left")
+
+    ranges = expected_ranges(outlook, tubes, suspects)
+    findings = pl.concat(each("Naming fluids", best, suspects.batches(outlook))).join(
+        furthest(ranges, catalogue), on="tube"
+    )
+    percent = (100 * pl.col("fluid_share")).round().clip(1).cast(pl.Int32)
+    what = pl.when("carried_over").then(pl.format("Looks like carry-over of {}", "fluid"))
+    opening = what.otherwise(pl.format("Looks like about {}% {}", percent, "fluid"))
+    reason = pl.concat_str(
+        pl.format("{}: {}.", opening, "furthest"),
+        pl.format("Unreliable: {}.", "unreliable"),
+        separator=" ",
+        ignore_nulls=True,
+    )
+    action = (
+        pl.when("carried_over")
+        .then(pl.lit("Redraw, in the right order of draw."))
+        .otherwise(pl.lit("Redraw away from the line."))
+    )
+    return findings.select(
+        "tube",
+        "fluid",
+        "fluid_share",
+        "unreliable",
+        "swells_red_cells",
+        cause=pl.lit("contamination"),
+        reason=reason,
+        action=action,
+    ), ranges

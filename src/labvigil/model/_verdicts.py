@@ -1,0 +1,93 @@
+"""The checks' assessments to one verdict for each tube."""
+
+from dataclasses import dataclass
+
+import polars as pl
+from scipy.special import expit, logit
+
+from labvigil.expectation.ensemble import Outlook
+from labvigil.model._causes import assess_all, choose
+from labvigil.model._model import Model
+from labvigil.results.settings import Settings
+
+_IN_WORDS = {
+    "wrong_blood": "another patient's blood",
+    "contamination": "contamination",
+    "sample_type": "the wrong sample type",
+}
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How a check was run. Both figures are per 1,000 specimens."""
+
+    budget: float
+    prevalence: float
+
+    @classmethod
+    def of(cls, model: Model, name: str, settings: Settings) -> "Policy":
+        """A figure in the settings overrides the one that the model was trained with."""
+        record = model.manifest.checks[name]
+        budget, prevalence = (part.model_dump(exclude_unset=True) for part in (settings.budget, settings.prevalence))
+        return cls(budget.get(name, record.budget), prevalence.get(name, record.prevalence))
+
+
+def verdicts_of(
+    model: Model, outlook: Outlook, wanted: pl.Series, settings: Settings
+) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """A row for each tube, explained if it is among the `wanted` specimens; and the flagged ones' expected ranges."""
+    policies = {name: Policy.of(model, name, settings) for name in model.checks}
+    thresholds = {name: model.manifest.checks[name].threshold(policy.budget) for name, policy in policies.items()}
+    assessed = assess_all(model.checks, outlook)
+    verdicts = outlook.tubes.select("specimen_id", tube=pl.int_range(pl.len()), draw=outlook.draws.tube_draw)
+    verdicts = verdicts.hstack(choose(assessed, thresholds))
+    explained, ranges = [], []
+    for name, table in assessed.items():
+        probability = expit(table["log_ratio"].to_numpy() + logit(policies[name].prevalence / 1000))
+        verdicts = verdicts.with_columns(pl.Series(name, probability, nan_to_null=True))
+        flagged = table.with_columns(verdicts["tube"], probability=verdicts[name])
+        flagged = flagged.filter(verdicts["check"] == name, verdicts["specimen_id"].is_in(wanted.implode()))
+        if flagged.height:
+            findings, results = model.checks[name].explain(outlook, flagged, settings)
+            explained.append(findings)
+            ranges.append(results)
+    if (identity := assessed.get("wrong_blood")) is not None:
+        differs = pl.max_horizontal("log_ratio", "with_previous") > thresholds["wrong_blood"]
+        told = differs & (verdicts["check"].fill_null("wrong_blood") == "wrong_blood")
+        verdicts = verdicts.hstack(
+            identity.select(pl.when(told).then(pl.col("likelier_culprit", "earlier_specimen_id")))
+        )
+    if not explained:
+        return verdicts, None
+    verdicts = _with_fellow_tubes(verdicts.join(pl.concat(explained, how="diagonal"), on="tube", how="left"))
+    second = pl.format("It could also be {}.", pl.col("runner_up").replace_strict(_IN_WORDS, default=None))
+    reason = pl.when(pl.col("cause").is_not_null()).then(
+        pl.concat_str("reason", second, separator=" ", ignore_nulls=True)
+    )
+    return verdicts.with_columns(reason=reason), pl.concat(ranges)
+
+
+def _with_fellow_tubes(verdicts: pl.DataFrame) -> pl.DataFrame:
+    """Fluid in one tube of a draw is usually in the others too, where it passes for another patient's blood."""
+    if not {"fluid", "partner_specimen_id"} <= set(verdicts.columns):
+        return verdicts
+    sources = verdicts.filter(cause="contamination").sort("contamination", "tube").unique("draw", keep="last")
+    misfits = verdicts.filter(pl.col("check") == "wrong_blood", pl.col("partner_specimen_id").is_null())
+    fellows = misfits.select("tube", "draw").join(sources.drop("tube"), on="draw")
+    swelling = (
+        pl.when(pl.col("swells_red_cells")).then(pl.lit(" Dextrose also swells red cells.")).otherwise(pl.lit(""))
+    )
+    changed = fellows.select(
+        "tube",
+        "cause",
+        "action",
+        "fluid",
+        reason=pl.format(
+            "Does not fit this patient, and was drawn with specimen {}, which seems to hold {}.{}",
+            "specimen_id",
+            "fluid",
+            swelling,
+        ),
+        runner_up=pl.lit("wrong_blood"),
+    )
+    return verdicts.update(changed, on="tube")
