@@ -4,6 +4,7 @@ import argparse
 
 import numpy as np
 import polars as pl
+from sklearn.metrics import average_precision_score
 
 import labvigil
 from labvigil.simulation.hospital import simulate_hospital
@@ -20,7 +21,16 @@ def screened(model, hospital):
 def figures(seed, trained_on, screened_on):
     past = simulate_hospital(trained_on, seed=100 + seed)
     model = labvigil.train(past.results, context=past.context, seed=seed)
-    usual = screened(model, simulate_hospital(screened_on, seed=200 + seed))
+    hospital = simulate_hospital(screened_on, seed=200 + seed)
+    usual = screened(model, hospital)
+    types = hospital.results.select("specimen_id", "specimen_type").drop_nulls().unique()
+    typed = usual.join(types, on="specimen_id").drop_nulls("sample_type")
+    gases = typed.filter(specimen_type="arterial")
+    only_gases = hospital.results.drop_nulls("specimen_type").with_columns(specimen_type=pl.lit("arterial"))
+    truth = typed.select(
+        "specimen_id", venous=(pl.col("specimen_type") == "venous") ^ pl.col("error").eq_missing("sample_type")
+    )
+    relabelled = labvigil.screen(only_gases, model=model, context=hospital.context).join(truth, on="specimen_id")
     correct = usual.filter(pl.col("error").is_null(), pl.col("wrong_blood").is_not_null())
 
     # More errors than any laboratory has, so that the shares below rest on enough of them.
@@ -35,7 +45,17 @@ def figures(seed, trained_on, screened_on):
     unsure = many.with_columns(stated=odds / (1 + odds)).filter(pl.col("stated").is_between(0.1, 0.9))
     return {
         "correct specimens checked": correct.height,
-        "false wrong-blood alerts per 1,000": 1000 * correct.select(flagged.mean()).item(),
+        "false wrong-blood alerts per 1,000": 1000
+        * correct.select(pl.col("cause").is_in(["wrong_blood", "unexplained"]).fill_null(False).mean()).item(),
+        **{
+            f"false {name} alerts per 1,000": 1000
+            * usual.filter(pl.col("error").is_null()).drop_nulls(name)["cause"].eq_missing(name).mean()
+            for name in ("contamination", "sample_type")
+        },
+        "venous gases entered as arterial: AUCPR, %": 100
+        * average_precision_score(gases["error"].eq_missing("sample_type"), gases["sample_type"]),
+        "venous among all gases: AUCPR, %": 100
+        * average_precision_score(relabelled["venous"], relabelled["sample_type"]),
         "swapped tubes caught, % of those checked": 100 * caught.height / many.filter(swap)["wrong_blood"].count(),
         "true partner named, % of two-way swaps caught": 100
         * two_way.select(true_partner.eq_missing(pl.col("partner_specimen_id")).mean()).item(),
@@ -56,4 +76,4 @@ if __name__ == "__main__":
     runs = [figures(seed, args.train, args.screen) for seed in args.seeds]
     for name in runs[0]:
         values = [run[name] for run in runs]
-        print(f"{name:60}{np.mean(values):12,.1f}   ({', '.join(f'{value:,.1f}' for value in values)})")
+        print(f"{name:60}{np.mean(values):12,.2f}   ({', '.join(f'{value:,.1f}' for value in values)})")

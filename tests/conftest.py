@@ -35,7 +35,7 @@ def model(model_path):
 @pytest.fixture(scope="session")
 def hospital():
     """Other patients than the model's, with many errors."""
-    return simulate_hospital(12_000, seed=2, wrong_blood=15)
+    return simulate_hospital(12_000, seed=2, wrong_blood=15, contamination=8, sample_type=40)
 
 
 @pytest.fixture(scope="session")

@@ -56,7 +56,7 @@ def test_the_day_has_a_morning_rush_and_tubes_go_to_several_analysers(hospital):
 
 
 def test_planted_errors_change_the_values_of_the_listed_specimens_and_nothing_else():
-    clean, planted = (simulate_hospital(3000, seed=5, wrong_blood=rate) for rate in (0, 20))
+    clean, planted = (simulate_hospital(3000, seed=5, wrong_blood=rate, contamination=0) for rate in (0, 20))
     assert_frame_equal(clean.results.drop("value"), planted.results.drop("value"))
     changed = set(planted.results.filter(pl.col("value") != clean.results["value"])["specimen_id"])
     swapped = set(planted.errors.filter(error="wrong_blood")["specimen_id"])

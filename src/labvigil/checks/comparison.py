@@ -61,6 +61,7 @@ class Comparison:
 
         self.outlook, self.inside = outlook, inside
         self.rows, self.case = rows[inside], case[inside]  # the suspects' own results
+        self.values = draws.value[self.rows, None]
         self.size = np.bincount(self.case, minlength=count)
         self.analyte, self.ward = draws.analyte[self.rows], draws.ward[suspects.draw]
         self.forecast = forecast.take(np.flatnonzero(inside))

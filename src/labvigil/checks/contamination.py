@@ -35,8 +35,8 @@ SOLUTES = (
     "magnesium",
     "phosphate",
 )
-_FEWEST_SOLUTES, _FEWEST_SUSPECTS, _MOST_SUSPECTS, _MOST_AGAINST_SWAPS = 3, 100, 60_000, 8_000
-_PLANTED_IN_ALL, _PLANTED_EACH = 250_000, (4, 30)
+_FEWEST_SOLUTES, _FEWEST_SUSPECTS, _MOST_SUSPECTS, _MOST_AGAINST_SWAPS = 3, 100, 40_000, 6_000
+_PLANTED_IN_ALL, _PLANTED_EACH = 150_000, (3, 16)
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Contamination:
         weighed, count = c.recorded(), len(c.size)
         chosen = np.arange(count), np.zeros(count, int)
         return _with_fits(
-            evidence_of(c, weighed, *chosen), FluidFit(c, self.mixer).by_fluid(weighed)[chosen], self.mixer
+            evidence_of(c, weighed, *chosen), FluidFit(c, self.mixer).by_fluid(c.values, weighed)[chosen], self.mixer
         )
 
     def explain(self, outlook: Outlook, flagged: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -148,7 +148,7 @@ def _cases(
 ) -> tuple[Evidence, np.ndarray, np.ndarray]:
     """The first `clean` versions hold no fluid. Contaminations that are obvious are mostly left out."""
     weighed = c.weigh(c.outlook.expectation.scale.scaled(c.analyte, values), c.outlook.draws.bound[c.rows])
-    fits = FluidFit(c, mixer).by_fluid(weighed)
+    fits = FluidFit(c, mixer).by_fluid(values, weighed)
     kept = (2 * expit(1.5 - logsumexp(fits, 2, mixer.chance) / 2)).clip(0.15 if clean == 1 else 1, 1)
     kept[:, :clean] = 1
     suspect, version = np.nonzero(rng.random(kept.shape) < kept)

@@ -11,7 +11,7 @@ from labvigil.results.catalogue import Catalogue
 from labvigil.results.progress import each
 from labvigil.simulation.dilution import Mixer
 
-_PLACES = np.linspace(-0.2, 1.2, 22)  # a little past each end of a fluid's usual shares
+_PLACES = np.linspace(-0.2, 1.15, 19)  # a little past each end of a fluid's usual shares
 _TOLERATED = 0.1  # the relative error allowed in an analyte for which the catalogue gives none
 
 
@@ -32,7 +32,9 @@ def explain_contamination(
     def best(batch: np.ndarray) -> pl.DataFrame:
         c = Comparison(outlook, 0, suspects.take(batch))
         fit = FluidFit(c, mixer, _PLACES)
-        likeliest = (fit.by_share(c.recorded(), 0) + np.log(mixer.chance)[:, None]).reshape(len(batch), -1).argmax(1)
+        likeliest = (
+            (fit.by_share(c.values, c.recorded(), 0) + np.log(mixer.chance)[:, None]).reshape(len(batch), -1).argmax(1)
+        )
         fluid, share = likeliest // len(_PLACES), fit.shares[likeliest]
         true = outlook.expectation.scale.values(c.analyte, c.forecast.mean)
         error = np.abs(mixer.mixed(c.analyte, true, fluid[c.case], share[c.case]) - true)
@@ -49,7 +51,7 @@ def explain_contamination(
     )
     percent = (100 * pl.col("fluid_share")).round().clip(1).cast(pl.Int32)
     what = pl.when("carried_over").then(pl.format("Looks like carry-over of {}", "fluid"))
-    opening = what.otherwise(pl.format("Looks like about {}% {}", percent, "fluid"))
+    opening = what.otherwise(pl.format("Looks mixed with {}, about {}% of the specimen", "fluid", percent))
     reason = pl.concat_str(
         pl.format("{}: {}.", opening, "furthest"),
         pl.format("Unreliable: {}.", "unreliable"),

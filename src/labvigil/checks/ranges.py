@@ -13,7 +13,7 @@ from labvigil.results.groups import sum_by
 from labvigil.results.progress import each
 
 _REACH = stdtrit(FREEDOM, 0.975)  # the range holds 95% of correct results
-_MOST_NAMED = 3
+_MOST_NAMED, _MEMBERS = 3, 2
 
 
 def expected_ranges(outlook: Outlook, tubes: np.ndarray, suspects: Suspects) -> pl.DataFrame:
@@ -24,7 +24,9 @@ def expected_ranges(outlook: Outlook, tubes: np.ndarray, suspects: Suspects) -> 
     """
 
     def ranges(batch: np.ndarray) -> pl.DataFrame:
-        comparisons = [Comparison(outlook, member, suspects.take(batch)) for member in outlook.expectation.members]
+        comparisons = [
+            Comparison(outlook, member, suspects.take(batch)) for member in outlook.expectation.members[:_MEMBERS]
+        ]
         means, variances, typical = np.array([_given_the_rest(c) for c in comparisons]).transpose(1, 0, 2)
         c, mean, spread = comparisons[0], means.mean(0), np.sqrt(variances.mean(0) + means.var(0))
         distance = (outlook.scaled[0, c.rows] - mean) / spread

@@ -20,10 +20,10 @@ from labvigil.simulation.swaps import Donors
 
 # Priors. A mix-up at the bedside takes a whole draw, and one at the bench takes a tube. A tube with few
 # tests is handled less, and one odd result on it is more often a true change.
-_PREVALENCE, _BENCH_SHARE, _FULL_TUBE = 0.001, 0.5, 10
+_PREVALENCE, _BENCH_SHARE, _FULL_TUBE = 0.001, 0.4, 10
 _PREVIOUS_WRONG = 0.01  # the chance that the previous draw misleads, through any kind of error
 _WORTH_A_SECOND_LOOK, _SLACK = 1.0, 1.5  # log ratios
-_FEWEST_SUSPECTS, _MOST_SUSPECTS = 100, 120_000
+_FEWEST_SUSPECTS, _MOST_SUSPECTS = 100, 100_000
 _SECOND_VIEWS = 12_000  # suspects that also teach without their previous draw
 _SWAPS_IN_ALL, _SWAPS_EACH = 600_000, (4, 30)
 
@@ -79,6 +79,8 @@ class WrongBlood:
             _by_tube(outlook, suspects, r) for r in (allowing, usual, without)
         )
         table = {"log_ratio": ratio, "whole_draw": whole, "with_previous": first_look, "without_previous": alone}
+        table["by_itself"] = np.full(len(ratio), np.nan)
+        table["by_itself"][suspects.tube[suspects.tube != WHOLE_DRAW]] = allowing[suspects.tube != WHOLE_DRAW]
         assessed = pl.DataFrame(table, nan_to_null=True)
         return assessed.hstack(culprits(outlook, assessed))
 

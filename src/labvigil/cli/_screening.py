@@ -93,4 +93,32 @@ def screen(
     )
 
 
-COMMANDS = (demo, simulate, convert, train, screen)
+def oxygenation(
+    inputs: Inputs,
+    context: Annotated[Path, typer.Option(metavar="FILE", help="FiO2, and SpO2 and arterial pressure if charted.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help=f"Write one row per patient and day: {TABLE}.")],
+    gases: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write one row per gas.")] = None,
+    model: Annotated[Path | None, typer.Option(metavar="PATH", help="Without one, learn from the input.")] = None,
+    codes: Codes = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+) -> None:
+    """Give P/F ratios and respiratory SOFA scores, with and without gases that look venous."""
+    from labvigil import api
+    from labvigil.cli import _text
+
+    api.check_outputs(inputs, model, codes, context, settings, tables=[out, gases])
+    reading = _text.shown(api.read(inputs, codes=codes, settings=settings))
+    with _text.progress():
+        scores = api.oxygenation(
+            reading, context=context, model=model, out=out, gases=gases, settings=settings, seed=seed
+        )
+    changed = scores.days["sofa"].ne_missing(scores.days["sofa_without_suspects"]).sum()
+    typer.echo(
+        f"{scores.gases['suspect'].sum():,} of {scores.gases.height:,} gases entered as arterial look venous; "
+        f"{scores.gases['fio2'].null_count():,} have no FiO2. Leaving the suspects out changes the score on "
+        f"{changed:,} of {scores.days.height:,} patient-days. Wrote {out}."
+    )
+
+
+COMMANDS = (demo, simulate, convert, train, screen, oxygenation)

@@ -24,6 +24,15 @@ def assess_all(checks: dict[str, Check], outlook: Outlook) -> dict[str, pl.DataF
         lead, most = assessed["contamination"]["against_wrong_blood"].to_numpy(), np.maximum(swap, fluid)
         claims["wrong_blood"] = np.fmin(swap, most - np.maximum(lead, 0))
         claims["contamination"] = np.fmin(fluid, most + np.minimum(lead, 0))
+    if len(claims) > 1 and "wrong_blood" in claims:
+        # A tube that another cause explains says nothing against the rest of its draw.
+        other = np.max(
+            [claim + _HEAD_START.get(name, 0) for name, claim in claims.items() if name != "wrong_blood"], axis=0
+        )
+        by_itself, draw = assessed["wrong_blood"]["by_itself"].to_numpy(), outlook.draws.tube_draw
+        accounted = np.isin(draw, draw[other > np.maximum(np.fmin(claims["wrong_blood"], by_itself), _CLOSE)])
+        claims["wrong_blood"] = np.where(accounted, np.fmin(claims["wrong_blood"], by_itself), claims["wrong_blood"])
+        assessed["wrong_blood"] = assessed["wrong_blood"].with_columns(pl.col("whole_draw") & pl.Series(~accounted))
     for name, table in assessed.items():
         rivals = np.logaddexp.reduce(
             [np.full(table.height, -np.inf), *(claim for other, claim in claims.items() if other != name)]

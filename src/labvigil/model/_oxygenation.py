@@ -2,11 +2,21 @@
 
 import polars as pl
 
+from labvigil.checks.gas_features import GASES
 from labvigil.checks.oxygenation import Oxygenation, oxygenation_of
 from labvigil.checks.sample_type import SampleType
 from labvigil.model._model import Model
+from labvigil.model._training import train_model
 from labvigil.results.errors import InputError
 from labvigil.results.settings import Settings
+
+
+def gas_model(results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int) -> Model:
+    """A model of the blood gases alone, which is quick to train."""
+    gases = results.filter(pl.col("analyte").is_in(GASES))
+    if gases.is_empty():
+        raise InputError("The export has no blood gases: no test is known as pO2, pCO2, pH or oxygen saturation.")
+    return train_model(gases, context, settings, seed, quick=True)
 
 
 def score_oxygenation(model: Model, results: pl.DataFrame, context: pl.DataFrame, settings: Settings) -> Oxygenation:

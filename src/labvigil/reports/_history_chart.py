@@ -41,7 +41,6 @@ def history_chart(series: list[tuple[float, float]], place: int, low: float, hig
 
 
 def _interval(hours: float) -> str:
-    size, unit = next(
-        (size, unit) for size, unit in ((8766, "y"), (24, "d"), (1, "h")) if abs(hours) >= 2 * size or size == 1
-    )
+    units = ((8766, "y"), (24, "d"), (1, "h"))
+    size, unit = next(((size, unit) for size, unit in units if abs(hours) >= 2 * size), (1 / 60, "min"))
     return f"{hours / size:+.0f} {unit}".replace("-", "−")

@@ -11,6 +11,7 @@ from labvigil.reports import _history_chart
 from labvigil.reports._html import render
 from labvigil.results.catalogue import Catalogue
 from labvigil.results.table import INTERFERENCES, hours
+from labvigil.results.units import parse_unit
 
 CHARTED_DRAWS = 200
 _ROWS_SHOWN, _CHARTS = 6, 4
@@ -100,6 +101,9 @@ def _add_evidence(
             result
             | {
                 "label": catalogue.label(analyte),
+                "unit": None
+                if (unit := parse_unit(result["unit"] or "")) and unit.kind == "number"
+                else result["unit"],
                 "places": _places(values),
                 "side": side if result["part"] else None,
                 "previous": values[place - 1] if place else None,

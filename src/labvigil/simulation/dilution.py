@@ -55,7 +55,7 @@ class Mixer:
     def share_at(self, fluid: np.ndarray, place: np.ndarray) -> np.ndarray:
         """The share at a place from 0 to 1 in each fluid's range. Small shares are commoner."""
         low, high = self.shares[fluid, 0], self.shares[fluid, 1]
-        return low * (high / low) ** place
+        return np.minimum(low * (high / low) ** place, 0.9)
 
     def random(self, shape: tuple[int, ...], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         fluid = rng.choice(len(self.chance), shape, p=self.chance)

@@ -18,7 +18,7 @@ class Quantity(NamedTuple):
     moved_by: dict[str, float]
 
 
-# The blood count is tuned towards the hospital population of the `cbc-forest` study (docs/simulation.md).
+# The blood count is tuned towards a published hospital population (docs/simulation.md).
 QUANTITIES = {
     "hemoglobin": Quantity(
         13.9,
