@@ -11,6 +11,7 @@ from labvigil.checks.comparison import WHOLE_DRAW, Comparison, Suspects
 from labvigil.checks.evidence import Evidence, evidence_of
 from labvigil.checks.interface import UnsupportedError
 from labvigil.checks.judges import Judges, gather_cases
+from labvigil.checks.unrecorded import as_if_treated
 from labvigil.checks.wrong_blood_reasons import culprits, explain_wrong_blood
 from labvigil.expectation.ensemble import Outlook
 from labvigil.networks import Stored
@@ -22,6 +23,7 @@ from labvigil.simulation.swaps import Donors
 # tests is handled less, and one odd result on it is more often a true change.
 _PREVALENCE, _BENCH_SHARE, _FULL_TUBE = 0.001, 0.4, 10
 _PREVIOUS_WRONG = 0.01  # the chance that the previous draw misleads, through any kind of error
+_UNRECORDED_TREATMENT = 0.1  # the chance of one, for a patient with severe anaemia or kidney failure
 _WORTH_A_SECOND_LOOK, _SLACK = 1.0, 1.5  # log ratios
 _FEWEST_SUSPECTS, _MOST_SUSPECTS = 100, 100_000
 _SECOND_VIEWS = 12_000  # suspects that also teach without their previous draw
@@ -67,13 +69,17 @@ class WrongBlood:
     def assess(self, outlook: Outlook) -> pl.DataFrame:
         suspects = _suspects(outlook)
         usual = self.judges.log_ratios("Checking identity", outlook, suspects)
+        treated, candidates = as_if_treated(outlook)
+        again = np.flatnonzero((usual > _WORTH_A_SECOND_LOOK - 3) & candidates[suspects.draw])
+        if_treated = self.judges.log_ratios("Allowing for treatment", treated, suspects.take(again))
+        usual[again] = _either(usual[again], if_treated, _UNRECORDED_TREATMENT)
         # A correct tube after a wrong one differs from it, but fits the draws before.
         again = np.flatnonzero((usual > _WORTH_A_SECOND_LOOK) & _has_history(outlook)[suspects.draw])
         without, allowing = usual.copy(), usual.copy()
         without[again] = self.judges.log_ratios(
             "Checking identity again", outlook.without_previous, suspects.take(again)
         )
-        mixed = -np.logaddexp(np.log1p(-_PREVIOUS_WRONG) - usual[again], np.log(_PREVIOUS_WRONG) - without[again])
+        mixed = _either(usual[again], without[again], _PREVIOUS_WRONG)
         allowing[again] = np.maximum(mixed, _WORTH_A_SECOND_LOOK)
         (ratio, whole), (first_look, _), (alone, _) = (
             _by_tube(outlook, suspects, r) for r in (allowing, usual, without)
@@ -93,6 +99,11 @@ class WrongBlood:
     @classmethod
     def restore(cls, stored: Stored) -> Self:
         return cls(Judges.restore(stored))
+
+
+def _either(usual: np.ndarray, other: np.ndarray, chance: float) -> np.ndarray:
+    """The log ratio when a correct tube has that chance of following another expectation."""
+    return -np.logaddexp(np.log1p(-chance) - usual, np.log(chance) - other)
 
 
 def _has_history(outlook: Outlook) -> np.ndarray:

@@ -6,14 +6,13 @@ import polars as pl
 from labvigil.checks import partners
 from labvigil.checks.comparison import WHOLE_DRAW, Suspects
 from labvigil.checks.ranges import expected_ranges, furthest, is_outside
+from labvigil.checks.unrecorded import suggestions
 from labvigil.expectation.ensemble import Outlook
 from labvigil.results.catalogue import Catalogue
-from labvigil.results.context import nearest
 from labvigil.results.settings import Settings
 
 _RARER_THAN_ANYONE = 0.002
 _LONE_PART = 0.7  # of the surprise: one measurement that holds this much stands alone
-_RECENT_HOURS = 72
 _CLEARLY_LIKELIER = np.log(5)
 
 
@@ -25,7 +24,7 @@ def explain_wrong_blood(
     ranges = expected_ranges(outlook, tubes, suspects)
     findings = flagged.join(furthest(ranges, settings.catalogue), on="tube", maintain_order="left")
     findings = findings.join(_shapes(ranges, settings.catalogue), on="tube", maintain_order="left")
-    findings = findings.join(_treatments(outlook, ranges, settings.catalogue), on="tube", maintain_order="left")
+    findings = findings.join(suggestions(outlook, ranges, settings.catalogue), on="tube", maintain_order="left")
     findings = findings.with_columns(partner_specimen_id=pl.lit(None, pl.String))
     if not partners.obstacle(outlook.results, settings):
         findings = findings.update(
@@ -80,30 +79,6 @@ def _shapes(ranges: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
         rare=pl.first("typical") < _RARER_THAN_ANYONE,
         lone=(((is_outside() & measured).sum() == 1) & (part.max() > _LONE_PART * part.sum())).fill_null(False),
     )
-
-
-def _treatments(outlook: Outlook, ranges: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
-    """For each tube, a sentence on a `treatment` that would explain it, if none is recorded."""
-    factors, specimens = outlook.expectation.scope.factors(catalogue), outlook.results[ranges["row"]]
-    before = pl.col("expected") / pl.col("analyte").replace_strict(factors, default=None, return_dtype=pl.Float64)
-    rise = pl.col("value") / pl.col("expected") - 1
-
-    def where(analyte: str, *conditions: pl.Expr) -> pl.Expr:
-        return pl.all_horizontal(pl.col("analyte") == analyte, *conditions).any()
-
-    fits = {
-        "transfusion": where("hemoglobin", before < 10, rise > 0.15) | where("hematocrit", before < 30, rise > 0.15),
-        "dialysis": where("creatinine", before > 2.5, rise < -0.2)
-        & (where("urea_nitrogen", rise < -0.25) | where("urea", rise < -0.25)),
-    }
-    recorded = {
-        kind: (nearest(specimens, outlook.context, kind)["apart"] < _RECENT_HOURS).fill_null(False) for kind in fits
-    }
-    sentences = (
-        pl.when(fit & ~pl.first(kind)).then(pl.lit(f"The change would also fit {kind}, though none is recorded."))
-        for kind, fit in fits.items()
-    )
-    return ranges.with_columns(specimens["value"], **recorded).group_by("tube").agg(treatment=pl.coalesce(sentences))
 
 
 def culprits(outlook: Outlook, assessed: pl.DataFrame) -> pl.DataFrame:

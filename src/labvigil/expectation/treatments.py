@@ -47,6 +47,7 @@ class Treatments:
 
     count: np.ndarray
     since: np.ndarray
+    assumed: np.ndarray | None = None  # a least strength, for asking what an unrecorded one would explain
 
     @classmethod
     def of(cls, draws: Draws, results: pl.DataFrame, context: pl.DataFrame) -> "Treatments":
@@ -60,7 +61,8 @@ class Treatments:
     def between(self, earlier: np.ndarray, draw: np.ndarray) -> np.ndarray:
         """The strength of each kind of treatment since the earlier draws: 1 for a single one just now."""
         events = np.minimum(self.count[draw] - self.count[earlier], _MOST_EVENTS).clip(0)
-        return np.sqrt(events) * np.exp(-np.minimum(self.since[draw] / _LASTS_HOURS, 20))
+        strength = np.sqrt(events) * np.exp(-np.minimum(self.since[draw] / _LASTS_HOURS, 20))
+        return strength if self.assumed is None else np.maximum(strength, self.assumed[draw])
 
 
 def effects_in_scores(scope: Scope, scale: Scale) -> np.ndarray:
