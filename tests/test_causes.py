@@ -66,6 +66,9 @@ def test_another_patients_chemistry_is_not_called_a_fluid(model):
 def test_a_first_visit_is_checked_for_fluids(model):
     found = labvigil.screen(tube("X", 0, mixed(PANEL, 0.4, sodium=154, chloride=154)), model=model)
     assert found.select("cause", "wrong_blood").row(0) == ("contamination", None)
+    clean = labvigil.screen(tube("X", 0, PANEL), model=model).row(0, named=True)
+    assert clean["status"] == "passed"
+    assert clean["reason"].startswith("Identity was not checked")
 
 
 def test_red_cells_swollen_by_dextrose_are_not_called_a_swap(model):

@@ -58,6 +58,8 @@ def findings_table(
         .then("reason")
         .when(~checked)
         .then("unchecked")
+        .when(pl.col("wrong_blood").is_null())
+        .then(pl.format("Identity was not checked. {}", "unchecked"))
         .when(points_back)
         .then(pl.format("Differs from the earlier tube, {}, which is the suspect.", "earlier_specimen_id"))
     )

@@ -67,7 +67,7 @@ def screen_with(
         .when(~usable)
         .then(pl.lit("The model can use none of its results."))
         .when(pl.lit("wrong_blood" not in model.checks))
-        .then(pl.lit("The training data supported no check that applies to it."))
+        .then(pl.lit("The training data could not support the wrong-blood check."))
         .otherwise(pl.lit("No earlier results, and no other tube in its draw, to compare it with."))
     )
     findings = findings_table(
