@@ -4,11 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from labvigil.api import convert, demo, examine, read, screen, simulate, train
+    from labvigil.api import convert, demo, examine, monitor, read, screen, simulate, survey, train
     from labvigil.model import Model, load_model
     from labvigil.results.errors import InputError
 
-__all__ = ["InputError", "Model", "convert", "demo", "examine", "load_model", "read", "screen", "simulate", "train"]
+__all__ = [
+    "InputError",
+    "Model",
+    "convert",
+    "demo",
+    "examine",
+    "load_model",
+    "monitor",
+    "read",
+    "screen",
+    "simulate",
+    "survey",
+    "train",
+]
 _HOMES = {"InputError": "results.errors", "Model": "model", "load_model": "model"}
 
 

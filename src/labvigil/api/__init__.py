@@ -1,6 +1,7 @@
 """The verbs, as Python functions. Inputs are files or data frames; outputs are Polars data frames."""
 
 from labvigil.api._files import check_outputs, read
+from labvigil.api._monitoring import monitor, survey
 from labvigil.api._screening import convert, demo, examine, screen, simulate, train
 
-__all__ = ["check_outputs", "convert", "demo", "examine", "read", "screen", "simulate", "train"]
+__all__ = ["check_outputs", "convert", "demo", "examine", "monitor", "read", "screen", "simulate", "survey", "train"]

@@ -1,12 +1,11 @@
 """The `labvigil` command: arguments in, one call, text out."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from labvigil.cli import _screening
+from labvigil.cli import _monitoring, _screening
 from labvigil.results.errors import InputError
 
 app = typer.Typer(
@@ -17,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print patients' data
 )
 
-for _command in _screening.COMMANDS:
+for _command in (*_screening.COMMANDS, *_monitoring.COMMANDS):
     app.command()(_command)
 
 

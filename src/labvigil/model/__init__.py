@@ -1,17 +1,25 @@
-"""Train, save and load a model, and screen with it."""
+"""Train, save and load a model, and screen and monitor with it."""
 
 from labvigil.model._files import encode_model, load_model
 from labvigil.model._findings import PROBABILITIES
 from labvigil.model._model import Model
+from labvigil.model._monitoring import Monitoring, monitor_unseen, monitor_with
 from labvigil.model._screening import Screening, screen_unseen, screen_with
+from labvigil.model._state import State, encode_state, load_state
 from labvigil.model._training import train_model
 
 __all__ = [
     "PROBABILITIES",
     "Model",
+    "Monitoring",
     "Screening",
+    "State",
     "encode_model",
+    "encode_state",
     "load_model",
+    "load_state",
+    "monitor_unseen",
+    "monitor_with",
     "screen_unseen",
     "screen_with",
     "train_model",

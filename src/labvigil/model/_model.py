@@ -9,12 +9,15 @@ import numpy as np
 from pydantic import BaseModel
 
 from labvigil.checks.interface import Check
+from labvigil.drift.watch import Watch
 from labvigil.expectation.ensemble import Expectation
 from labvigil.networks import nested
 from labvigil.results.scope import Scope
+from labvigil.results.settings import Drift
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+DRIFT = "drift"  # its name in the file, and among what was left out
 BUDGETS = np.geomspace(0.01, 100, 81)  # false alerts per 1,000, at which a model keeps each check's threshold
 
 
@@ -37,15 +40,17 @@ class Manifest(BaseModel):
     scope: Scope
     checks: dict[str, CheckRecord]
     left_out: dict[str, str]  # checks that the data could not support, and why
+    false_alarms_a_month: float = Drift().false_alarms_a_month
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """What `train` returns and `screen` takes. It holds no patient identifier."""
+    """What `train` returns and `screen` and `monitor` take. It holds no patient identifier."""
 
     manifest: Manifest
     expectation: Expectation
     checks: dict[str, Check]
+    watch: Watch | None = None  # for monitoring the analysers
 
     def __repr__(self) -> str:
         return (
@@ -58,6 +63,7 @@ class Model:
         parts = {"expectation": self.expectation.stored()} | {
             name: check.stored() for name, check in self.checks.items()
         }
+        parts |= {DRIFT: self.watch.stored()} if self.watch else {}
         files = {MANIFEST: self.manifest.model_dump_json(indent=1).encode()}
         for name, item in sorted(nested(parts).items()):
             if isinstance(item, str):

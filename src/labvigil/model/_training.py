@@ -5,8 +5,10 @@ from importlib.metadata import version
 import numpy as np
 import polars as pl
 
-from labvigil.expectation.ensemble import fit_expectation
-from labvigil.model._model import Manifest, Model
+from labvigil.checks.interface import UnsupportedError
+from labvigil.drift.watch import fit_watch
+from labvigil.expectation.ensemble import Outlook, fit_expectation
+from labvigil.model._model import DRIFT, CheckRecord, Manifest, Model
 from labvigil.model._thresholds import fit_checks
 from labvigil.results import scope as limits
 from labvigil.results.errors import InputError
@@ -24,29 +26,68 @@ class TooLittleDataError(InputError):
 def train_model(
     results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int, *, quick: bool = False
 ) -> Model:
-    """With `quick`, a small data set gets no more members than a large one."""
+    """A `quick` model is for screening only, and a small data set gets no more members than a large one."""
     rng = np.random.default_rng(seed)
-    results = _sample(results, rng)
-    scope = Scope.of(results)
-    covered = results.filter(pl.col("analyte").is_in(scope.analytes), scope.covers_age())
-    if (patients := covered["patient_id"].n_unique()) < FEWEST_PATIENTS:
+    training, share = _expectation(results, context, settings, rng, quick=quick)
+    checks, records, left_out = fit_checks(training, settings, rng)
+    watch = None
+    if not quick:
+        try:
+            watch = fit_watch(training, settings.catalogue, rng, share=share)
+        except UnsupportedError as why:
+            left_out[DRIFT] = str(why)
+    return Model(_manifest(training, settings, seed, records, left_out), training.expectation, checks, watch)
+
+
+def train_for_monitoring(
+    results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int
+) -> tuple[Model, pl.DataFrame]:
+    """A model with no specimen checks, and each patient's `fold`: the member that never saw them."""
+    rng = np.random.default_rng(seed)
+    training, share = _expectation(results, context, settings, rng, quick=True)
+    try:
+        watch = fit_watch(training, settings.catalogue, rng, share=share)
+    except UnsupportedError as why:
+        raise TooLittleDataError(f"Too little to learn from: {why}.") from why
+    folds = patients_of(training).with_columns(fold=training.fold).unique("patient_id")
+    return Model(_manifest(training, settings, seed, {}, {}), training.expectation, {}, watch), folds
+
+
+def _expectation(
+    results: pl.DataFrame, context: pl.DataFrame, settings: Settings, rng: np.random.Generator, *, quick: bool
+) -> tuple[Outlook, float]:
+    """The expectation on the training results, and their share of all the results."""
+    sample = _sample(results, rng)
+    scope = Scope.of(sample)
+    covered = sample.filter(pl.col("analyte").is_in(scope.analytes), scope.covers_age())
+    if covered["patient_id"].n_unique() < FEWEST_PATIENTS:
         raise TooLittleDataError(
             f"Too little to learn from: training needs {FEWEST_PATIENTS} patients, and an analyte with "
-            f"{limits.FEWEST_RESULTS} results, but there are {results['patient_id'].n_unique():,} patients and "
-            f"{results.height:,} results."
+            f"{limits.FEWEST_RESULTS} results, but there are {sample['patient_id'].n_unique():,} patients and "
+            f"{sample.height:,} results."
         )
     training = fit_expectation(scope.aligned(covered, settings.catalogue)[0], context, scope, rng, quick=quick)
-    checks, records, left_out = fit_checks(training, settings, rng)
-    manifest = Manifest(
+    return training, sample.height / results.height
+
+
+def _manifest(
+    training: Outlook, settings: Settings, seed: int, checks: dict[str, CheckRecord], left_out: dict[str, str]
+) -> Manifest:
+    return Manifest(
         labvigil=version("labvigil"),
         seed=seed,
-        patients=patients,
+        patients=training.results["patient_id"].n_unique(),
         specimens=training.tubes.height,
-        scope=scope,
-        checks=records,
+        scope=training.expectation.scope,
+        checks=checks,
         left_out=left_out,
+        false_alarms_a_month=settings.drift.false_alarms_a_month,
     )
-    return Model(manifest, training.expectation, checks)
+
+
+def patients_of(outlook: Outlook) -> pl.DataFrame:
+    """The `patient_id` of each draw."""
+    return outlook.results.select("patient_id")[outlook.draws.row[outlook.draws.starts[:-1]]]
 
 
 def _sample(results: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:

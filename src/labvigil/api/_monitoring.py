@@ -1,0 +1,75 @@
+"""The verbs that monitor the analysers."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from labvigil.api._files import File, Inputs, check_outputs, checked_seed, context_table, read, write_outputs
+from labvigil.formats import Source
+from labvigil.results.errors import InputError
+from labvigil.results.settings import SettingsSource, load_settings
+
+if TYPE_CHECKING:
+    from labvigil.model import Model, Monitoring
+
+
+def monitor(
+    inputs: Inputs,
+    *,
+    model: "Model | File" = None,
+    state: File = None,
+    out: File = None,
+    alarms: File = None,
+    reruns: File = None,
+    report: File = None,
+    codes: "Source | None" = None,
+    context: "Source | None" = None,
+    settings: SettingsSource = None,
+    seed: int = 0,
+) -> pl.DataFrame:
+    """One signal per result. `state` names a file from which to carry on, which is then brought up to date."""
+    files = {"state": state, "out": out, "alarms": alarms, "reruns": reruns, "report": report}
+    return survey(inputs, model=model, codes=codes, context=context, settings=settings, seed=seed, **files).signals
+
+
+def survey(
+    inputs: Inputs,
+    *,
+    model: "Model | File" = None,
+    state: File = None,
+    out: File = None,
+    alarms: File = None,
+    reruns: File = None,
+    report: File = None,
+    codes: "Source | None" = None,
+    context: "Source | None" = None,
+    settings: SettingsSource = None,
+    seed: int = 0,
+) -> "Monitoring":
+    """As `monitor`, but returns the alarms, the specimens to rerun, the analysers' differences and the curves too."""
+    from labvigil.model import encode_state, load_model, load_state, monitor_unseen, monitor_with
+
+    check_outputs(inputs, model, codes, context, settings, tables=[out, alarms, reruns], others=[report, state])
+    if state and not model:
+        raise InputError(f"{state}: a state belongs to one model, and none was given. Train one, and give it too.")
+    settings, model = load_settings(settings), load_model(model) if isinstance(model, str | PathLike) else model
+    saved = load_state(state, model.id) if model and state and Path(state).exists() else None
+    reading, events = read(inputs, codes=codes, settings=settings), context_table(context, settings)
+    run = (
+        monitor_with(model, reading.results, events, settings, saved)
+        if model
+        else monitor_unseen(reading.results, events, settings, checked_seed(seed))
+    )
+    outputs: dict[File, pl.DataFrame | bytes] = {out: run.signals}
+    if alarms or reruns:
+        outputs |= {alarms: run.alarms, reruns: run.reruns}
+    if report:
+        from labvigil.reports import monitoring_report
+
+        outputs[report] = monitoring_report(reading, run).encode()
+    if state and run.state:
+        outputs[state] = encode_state(run.state)
+    write_outputs(outputs)
+    return run

@@ -1,0 +1,1 @@
+"""Signals and alarms for each analyser and analyte, from patient results."""
