@@ -47,6 +47,7 @@ _EARLY_CHANCE = 0.02  # that the onset was before the first specimen to rerun
 _LOOK_ON = 150  # results after an alarm that sharpen its estimates, while the signal rises
 _END_DOUBT = 3.0  # log likelihood, by which an end must be unlikely for the reruns to stop before it
 _WILD = 5.0  # spreads, beyond which one result adds no more to the stated scatter
+_SCATTER_PREVAILS = 4.0  # times the evidence of a shift
 _GRID = 60
 
 
@@ -84,7 +85,10 @@ def _explained(
     points: pl.DataFrame, first: int, peak: int, watch: Watch, expectation: Expectation, catalogue: Catalogue
 ) -> tuple[dict[str, Any], pl.DataFrame]:
     raised = points.row(int(first), named=True)
-    analyte, shifted = raised["analyte"], (points["shift_signal"][first:] >= 1).any()
+    analyte, early = raised["analyte"], points[first : first + _LOOK_ON]
+    # Wide scatter now and then leans one way by chance, and a large shift also reads as scatter.
+    leaning, scattered = (early[kind].abs().to_numpy().max() for kind in ("shift", "imprecision"))
+    shifted = (early["shift_signal"] >= 1).any() and scattered < _SCATTER_PREVAILS * leaning
     level = float(expectation.scale.values(np.array([raised["code"]]), np.zeros(1))[0])
     estimate = (
         _shift(points, first, peak, level, watch, expectation) if shifted else _scatter(points, first, peak, watch)
@@ -116,7 +120,7 @@ def _shift(
     channel, code, streams = points["channel"][int(peak)], points["code"].to_numpy(), Streams.of(points)
     view = "given" if channel == "given" else "alone"
     distance, spread, value = (points[name].to_numpy()[:, None] for name in (view, f"{view}_spread", "value"))
-    counts = streams.counts & (points["peer"].is_null().to_numpy() | (channel != "isolated"))
+    counts = streams.counts & ((points["echo"] == 0).to_numpy() | (channel != "isolated"))
     slope, scale = watch.habits.slope[code[0], VIEWS[view]], expectation.scale
     expected = scale.values(code, points["score"].to_numpy() - distance[:, 0])[:, None]
     shapes = [np.ones_like(value), *([expected / level] if level > 0 and expected.min() >= 0 else [])]

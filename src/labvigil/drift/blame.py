@@ -5,11 +5,15 @@ import polars as pl
 from scipy import sparse
 
 from labvigil.drift.habits import bounded
-from labvigil.drift.points import STREAM
+from labvigil.drift.points import EARLIER
+from labvigil.results.groups import changes, opener, starts_of
 
 _SUSPICIOUS = 4.0  # evidence, well short of an alarm
 _LINKED = 0.08  # correlation, below which one analyte hardly moves another's expectation
-_REMEMBERED = 16  # results, since not every draw holds the suspect analyte
+_LED_RESULTS = 16  # for which a lead is remembered, since not every draw holds the suspect analyte
+_FAULTY = 9.0  # evidence, beyond which a result may mislead the patient's next ones
+_SCATTER_OVERSTATES, _ECHO_IS_WEAKER = 2.5, 1.5
+_ECHOES, _ECHO_RESULTS = 4, 400  # so many doubtful histories, among so many results, could raise an alarm
 
 
 def linked_analytes(points: pl.DataFrame, analytes: int) -> np.ndarray:
@@ -31,50 +35,61 @@ def _draw(points: pl.DataFrame) -> np.ndarray:
     return rows.select(pl.first("index").over("patient_id", "hours")).to_series().to_numpy().astype(int)
 
 
-def blamed(points: pl.DataFrame, linked: np.ndarray) -> pl.DataFrame:
+def suspected(points: pl.DataFrame, linked: np.ndarray, calculated: list[str]) -> pl.DataFrame:
+    """Adds what might disturb each point's expectation.
+
+    `led` is true where a linked analyte of its draw is suspect, and stands further out on its history alone.
+    `echo` is the evidence of a fault, in this or a linked analyte, when the patient's earlier results were measured.
+    """
+    given, alone, scatter = (pl.col(f"{channel}_evidence").abs() for channel in ("given", "alone", "scatter"))
+    table = points.select(
+        "code",
+        "analyte",
+        alone=alone,
+        suspect=pl.max_horizontal(given, alone),
+        fault=pl.max_horizontal(given, alone, scatter / _SCATTER_OVERSTATES),
+        place=pl.int_range(pl.len()),
+        draw=_draw(points),
+    )
+    suspects = table.filter((pl.col("suspect") > _SUSPICIOUS) | (pl.col("fault") > _FAULTY))
+    suspects = suspects.filter(~pl.col("analyte").is_in(calculated)).drop("analyte", "place")
+    pairs = table.select("draw", "code", "place", "alone").join(suspects, on="draw", suffix="_other")
+    pairs = pairs.filter(linked[pairs["code"].to_numpy(), pairs["code_other"].to_numpy()])
+    leads = (pl.col("suspect") > _SUSPICIOUS) & (pl.col("alone_other") > pl.col("alone").clip(upper_bound=_SUSPICIOUS))
+    led, doubt = np.zeros(points.height, bool), table["fault"].to_numpy().copy()
+    led[pairs.filter(leads)["place"].to_numpy()] = True
+    np.maximum.at(doubt, pairs["place"].to_numpy(), pairs["fault"].to_numpy())
+
+    doubtful = points.select("specimen_id", "code", doubt=doubt).filter(pl.col("doubt") > _FAULTY)
+    echoes = [
+        points.select("code", specimen_id=f"specimen_{back}")
+        .join(doubtful, on=["specimen_id", "code"], how="left", maintain_order="left")["doubt"]
+        .fill_null(0)
+        for back in EARLIER
+    ]
+    return points.with_columns(led=led, echo=np.max(echoes, 0), fault=table["fault"])
+
+
+def blamed(points: pl.DataFrame) -> pl.DataFrame:
     """Adds the `channel` that can be believed at each point, its evidence as `shift`, and `imprecision`.
 
-    The view given the draw is the sharpest, and is used unless another analyte of the draw is the likelier culprit.
-    If it is another analyser, whose biased results are in the patients' histories, those patients are left aside.
+    The view given the draw is the sharpest, and is used unless another analyte leads. Where the patients'
+    histories hold a far stronger fault, of which this stream would show the echo, those patients are left aside.
     """
-    given, alone = (pl.col(f"{view}_evidence") for view in ("given", "alone"))
-    points = points.with_columns(strongest=pl.when(given.abs() > alone.abs()).then(given).otherwise(alone))
-    by_peer, by_analyte = (_lately(points, found) for found in (_by_peer(points), _by_analyte(points, linked)))
+    echoes = (points["echo"] > _ECHO_IS_WEAKER * points["fault"]).to_numpy()
+    by_echo = _lately(points, echoes, _ECHO_RESULTS) >= _ECHOES
+    by_analyte = _lately(points, points["led"].to_numpy(), _LED_RESULTS) > 0
+    channel = pl.when(by_echo).then(pl.lit("isolated")).when(by_analyte).then(pl.lit("alone"))
+    shift = pl.when(by_echo).then("isolated_evidence").when(by_analyte).then("alone_evidence")
     return points.with_columns(
-        channel=pl.when(by_peer)
-        .then(pl.lit("isolated"))
-        .when(by_analyte)
-        .then(pl.lit("alone"))
-        .otherwise(pl.lit("given")),
-        shift=pl.when(by_peer).then("isolated_evidence").when(by_analyte).then(alone).otherwise(given),
-        imprecision=pl.when(by_peer).then(0.0).otherwise("scatter_evidence"),
-    ).drop("strongest")
+        channel=channel.otherwise(pl.lit("given")),
+        shift=shift.otherwise("given_evidence"),
+        imprecision=pl.when(by_echo).then("isolated_scatter_evidence").otherwise("scatter_evidence"),
+    )
 
 
-def _lately(points: pl.DataFrame, found: np.ndarray) -> pl.Series:
-    stream, place = points["stream"].to_numpy(), np.arange(points.height)
-    last = np.maximum.accumulate(np.where(found, place, -1))
-    return pl.Series((last >= 0) & (place - last < _REMEMBERED) & (stream[last] == stream))
-
-
-def _by_analyte(points: pl.DataFrame, linked: np.ndarray) -> np.ndarray:
-    """A suspect analyte leads another if it also stands further out on its history alone."""
-    table = points.select("code", pl.col("strongest", "alone_evidence").abs(), place=pl.int_range(pl.len()))
-    table = table.with_columns(draw=_draw(points))
-    pairs = table.join(table.filter(pl.col("strongest") > _SUSPICIOUS), on="draw", suffix="_other")
-    pairs = pairs.filter(pl.col("alone_evidence_other") > pl.col("alone_evidence").clip(upper_bound=_SUSPICIOUS))
-    found = np.zeros(points.height, bool)
-    found[pairs["place"].to_numpy()[linked[pairs["code"], pairs["code_other"]]]] = True
-    return found
-
-
-def _by_peer(points: pl.DataFrame) -> np.ndarray:
-    """A biased history makes a sound analyser seem to lean the other way, and less far."""
-    moved = points.select("analyte", "hours", "strongest", analyser="peer", place=pl.int_range(pl.len()))
-    moved, found = moved.drop_nulls("analyser"), np.zeros(points.height, bool)
-    if moved.height:
-        peers = points.select(*STREAM, "hours", other="strongest")
-        moved = moved.sort("hours").join_asof(peers, on="hours", by=STREAM, check_sortedness=False)
-        own, other = pl.col("strongest"), pl.col("other")
-        found[moved.filter(other.abs() >= own.abs().clip(_SUSPICIOUS), own * other < 0)["place"]] = True
-    return found
+def _lately(points: pl.DataFrame, found: np.ndarray, results: int) -> pl.Series:
+    """How many were found among the last so many results of each point's stream."""
+    total, place = starts_of(found), np.arange(points.height)
+    first = np.maximum(place + 1 - results, opener(changes(points["stream"].to_numpy())))
+    return pl.Series(total[place + 1] - total[first])

@@ -11,7 +11,8 @@ from labvigil.networks import Stored
 from labvigil.results.groups import sum_by
 
 BOUND = 2.0  # spreads, beyond which a residual counts for no more
-CHANNELS = ("given", "alone", "isolated", "scatter")
+CHANNELS = ("given", "alone", "scatter")
+ISOLATED = {"isolated": "alone", "isolated_scatter": "scatter"}  # the same, without patients whose history is in doubt
 _SCATTER_BOUND, _SCATTER_SIZE = 2.5, 0.8
 _LAGS = np.array([4, 16, 48, 240, 2400])  # hours, between which an earlier result carries alike
 _BLOCK = 40
@@ -48,23 +49,24 @@ class Habits:
         )
 
     def terms(self, points: pl.DataFrame, channel: str) -> Terms:
-        """`isolated` is `alone`, for patients who were never measured on another analyser."""
+        if channel in ISOLATED:
+            terms, sound = self.terms(points, ISOLATED[channel]), (points["echo"] == 0).to_numpy()
+            return Terms(terms.pull * sound, terms.weight * sound)
         code, name = points["code"].to_numpy(), "given" if channel == "given" else "alone"
         if channel == "scatter":
             mean, deviation = self.scatter[code].T
             excess = (_squared(points) - mean) / deviation
             return Terms(_SCATTER_SIZE * excess, np.full(len(code), _SCATTER_SIZE**2))
         size = self.size[code] * self.slope[code, VIEWS[name]] / points[f"{name}_spread"].to_numpy()
-        if channel == "isolated":
-            size *= points["peer"].is_null().to_numpy()
         return Terms(size * bounded(points, name), size**2)
 
     def evidence(self, points: pl.DataFrame, channel: str) -> np.ndarray:
         streams = Streams.of(points)
         code = np.zeros(streams.stream.max(initial=0) + 1, int)
         code[streams.stream] = points["code"].to_numpy()
-        trust = self.trust[code, CHANNELS.index(channel)]
-        return evidence(streams, self.terms(points, channel), trust, rises_only=channel == "scatter")
+        plain = ISOLATED.get(channel, channel)
+        trust = self.trust[code, CHANNELS.index(plain)]
+        return evidence(streams, self.terms(points, channel), trust, rises_only=plain == "scatter")
 
 
 def standardised(points: pl.DataFrame, view: str) -> np.ndarray:

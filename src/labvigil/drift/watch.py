@@ -1,6 +1,7 @@
 """All that is learnt for watching the analysers, and the signals that follow from it."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +9,8 @@ import polars as pl
 
 from labvigil.checks.interface import UnsupportedError
 from labvigil.drift.allowable import allowable_error
-from labvigil.drift.blame import blamed, linked_analytes
-from labvigil.drift.habits import CHANNELS, Habits, fit_habits
+from labvigil.drift.blame import blamed, linked_analytes, suspected
+from labvigil.drift.habits import CHANNELS, ISOLATED, Habits, fit_habits
 from labvigil.drift.limits import KINDS, RATES, fit_limits, signal_of
 from labvigil.drift.points import in_streams, points_of
 from labvigil.drift.refiner import fit_refiners, refined
@@ -21,7 +22,6 @@ from labvigil.results.catalogue import Catalogue
 
 FEWEST_OF_AN_ANALYTE, FEWEST_IN_ALL = 200, 2000  # results
 DAYS_A_MONTH = 365.25 / 12
-EVIDENCE = [f"{channel}_evidence" for channel in CHANNELS]
 _OFFSETS = {"analyser": pl.String, "analyte": pl.String, "offset": pl.Float64}
 _LEAST_RESULTS_A_MONTH = 2000  # dates shifted by patient spread a few results over a century
 
@@ -44,17 +44,28 @@ class Watch:
 
     def weighed(self, points: pl.DataFrame, since: float = -np.inf) -> pl.DataFrame:
         """The points in streams, with their evidence. Those before the hour `since` keep what they have."""
-        points = in_streams(points)
-        fresh = (points["hours"] >= since).to_numpy()
-        stream = points["stream"].to_numpy()
-        ahead = np.minimum.accumulate(np.where(fresh, np.arange(len(fresh)), len(fresh) - 1)[::-1])[::-1]
-        needed = fresh[ahead] & (stream[ahead] == stream) & (ahead - np.arange(len(fresh)) < WINDOWS[-1])
-        recent, columns = points.filter(needed), {}
-        for channel, column in zip(CHANNELS, EVIDENCE, strict=True):
-            values = points[column].to_numpy().copy() if column in points else np.zeros(points.height)
+        points = self._with_evidence(in_streams(points), CHANNELS, pl.col("hours") >= since)
+        points = suspected(points, self.linked, list(self.sources))
+        # Until a stream has a doubtful history, its isolated channels are never read.
+        echoed = (pl.col("echo") > 0).cum_max().over("stream")
+        return blamed(self._with_evidence(points, ISOLATED, (pl.col("hours") >= since) & echoed))
+
+    def _with_evidence(self, points: pl.DataFrame, channels: Iterable[str], wanted: pl.Expr) -> pl.DataFrame:
+        """Worked out for the `wanted` end of each stream, from one longest window before it."""
+        fresh, stream, place = (
+            points.select(wanted).to_series().to_numpy(),
+            points["stream"].to_numpy(),
+            np.arange(points.height),
+        )
+        ahead = np.minimum.accumulate(np.where(fresh, place, place[-1])[::-1])[::-1]
+        needed = fresh[ahead] & (stream[ahead] == stream) & (ahead - place < WINDOWS[-1])
+        recent = points if needed.all() else points.filter(needed)
+        for channel in channels:
+            column = f"{channel}_evidence"
+            values = points[column].fill_null(0).to_numpy().copy() if column in points else np.zeros(points.height)
             values[fresh] = self.habits.evidence(recent, channel)[fresh[needed]]
-            columns[column] = values
-        return blamed(points.with_columns(**columns), self.linked)
+            points = points.with_columns(pl.Series(column, values))
+        return points
 
     def signals(self, weighed: pl.DataFrame, false_alarms_a_month: float) -> pl.DataFrame:
         """Adds `signal`, which is that of a shift or of imprecision, whichever is larger, with the shift's sign."""
