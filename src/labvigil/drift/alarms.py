@@ -48,6 +48,7 @@ _LOOK_ON = 150  # results after an alarm that sharpen its estimates, while the s
 _END_DOUBT = 3.0  # log likelihood, by which an end must be unlikely for the reruns to stop before it
 _WILD = 5.0  # spreads, beyond which one result adds no more to the stated scatter
 _SCATTER_PREVAILS = 4.0  # times the evidence of a shift
+_BIASES = (0.1, 100)  # the least and the most that are considered, against the bias that is watched for
 _GRID = 60
 
 
@@ -141,10 +142,10 @@ def _shift(
 
     # A coarse search finds the bias's order of size, and a fine one its interval.
     watched = np.ptp(scale.values(code[:1], np.array([[-0.5, 0.5]]) * watch.habits.size[code[0]]))
-    biases = np.sign(points["shift"][int(peak)]) * watched * np.geomspace(0.02, 100, _GRID)
+    biases = np.sign(points["shift"][int(peak)]) * watched * np.geomspace(*_BIASES, _GRID)
     coarse = np.max([logsumexp(log_likelihood(biases, shape), 0) for shape in shapes], 0)
     likely = np.flatnonzero(coarse > coarse.max() - 8)
-    biases = np.linspace(*np.sort(biases[[max(likely[0] - 1, 0), min(likely[-1] + 1, _GRID - 1)]]), _GRID)
+    biases = np.sort(np.linspace(biases[max(likely[0] - 1, 0)], biases[min(likely[-1] + 1, _GRID - 1)], _GRID))
     chance = softmax([log_likelihood(biases, shape) - np.log(np.abs(biases)) for shape in shapes])
     by_bias, onsets = chance.sum((0, 1)), chance.sum((0, 2))
     low, bias, high = np.interp(_INTERVAL, by_bias.cumsum() - by_bias / 2, biases)

@@ -45,7 +45,8 @@ class MovingStatistic:
             raise InputError(f"The statistic must be one of {', '.join(get_args(Statistic))}, but is {statistic!r}.")
         if block < 2 or not 0 <= truncation < 0.5:
             raise InputError(
-                f"The block must be 2 or more and the truncation from 0 to under 0.5, but they are {block} and {truncation}."
+                f"The block must be 2 or more and the truncation from 0 to under 0.5, "
+                f"but they are {block} and {truncation}."
             )
         power, least, positive = None, 0.0, stream["value"].filter(stream["value"] > 0).to_numpy()
         if box_cox:
