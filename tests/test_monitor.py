@@ -184,12 +184,12 @@ def test_without_a_model_the_command_learns_from_its_input_and_prints_no_patient
 
 def test_the_report_marks_the_alarm_and_shows_markup_as_text(page, model, shifted, tmp_path):
     markup = "<img src=x>"
-    renamed = shifted.filter(pl.col("analyte").is_in(["sodium", "glucose"]))
     labvigil.monitor(
-        renamed.with_columns(pl.col("analyser").replace(FIRST, markup)), model=model, report=tmp_path / "r.html"
+        shifted.with_columns(pl.col("analyser").replace(FIRST, markup)), model=model, report=tmp_path / "r.html"
     )
     page.goto((tmp_path / "r.html").as_uri())
-    assert f"Sodium on {markup}: shift" in page.locator("article").text_content()
-    counts = [page.locator(what).count() for what in ("img", "svg.control", "svg.curve", ".raised")]
-    assert counts == [0, 2, 2, 1]
+    assert page.locator("article", has_text=f"Sodium on {markup}: shift").count() == 1
+    assert page.locator("img").count() == 0
+    sodium = page.locator("section", has_text="Sodium")
+    assert [sodium.locator(what).count() for what in ("svg.control", "svg.curve", ".raised")] == [1, 1, 1]
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

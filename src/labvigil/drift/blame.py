@@ -10,6 +10,7 @@ from labvigil.results.groups import changes, opener, starts_of
 
 _SUSPICIOUS = 4.0  # evidence, well short of an alarm
 _LINKED = 0.08  # correlation, below which one analyte hardly moves another's expectation
+_GROSS = 50.0  # evidence, beyond which even a faint link matters
 _LED_RESULTS = 16  # for which a lead is remembered, since not every draw holds the suspect analyte
 _FAULTY = 9.0  # evidence, beyond which a result may mislead the patient's next ones
 _SCATTER_OVERSTATES, _ECHO_IS_WEAKER = 2.5, 1.5
@@ -54,11 +55,12 @@ def suspected(points: pl.DataFrame, linked: np.ndarray, calculated: list[str]) -
     suspects = table.filter((pl.col("suspect") > _SUSPICIOUS) | (pl.col("fault") > _FAULTY))
     suspects = suspects.filter(~pl.col("analyte").is_in(calculated)).drop("analyte", "place")
     pairs = table.select("draw", "code", "place", "alone").join(suspects, on="draw", suffix="_other")
-    pairs = pairs.filter(linked[pairs["code"].to_numpy(), pairs["code_other"].to_numpy()])
+    pairs = pairs.filter(pl.col("code") != pl.col("code_other"))
+    close = linked[pairs["code"].to_numpy(), pairs["code_other"].to_numpy()]
     leads = (pl.col("suspect") > _SUSPICIOUS) & (pl.col("alone_other") > pl.col("alone").clip(upper_bound=_SUSPICIOUS))
     led, doubt = np.zeros(points.height, bool), table["fault"].to_numpy().copy()
-    led[pairs.filter(leads)["place"].to_numpy()] = True
-    np.maximum.at(doubt, pairs["place"].to_numpy(), pairs["fault"].to_numpy())
+    led[pairs.filter(leads, (pl.col("suspect") > _GROSS) | pl.Series(close))["place"].to_numpy()] = True
+    np.maximum.at(doubt, pairs["place"].to_numpy()[close], pairs["fault"].to_numpy()[close])
 
     doubtful = points.select("specimen_id", "code", doubt=doubt).filter(pl.col("doubt") > _FAULTY)
     echoes = [

@@ -34,7 +34,7 @@ def points_of(outlook: Outlook, residuals: Residuals) -> pl.DataFrame:
             *(pl.Series(f"{name}_spread", residuals.spread[view]) for name, view in VIEWS.items()),
             row=draws.row,
             code=draws.analyte,
-            hours=draws.hours[draws.draw],
+            hours=draws.hours[draws.draw].round(6),  # so that equal times stay equal, however they were computed
             score=outlook.scaled[0].astype(float),
         )
         .filter(draws.bound == 0)

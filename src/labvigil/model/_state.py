@@ -16,6 +16,7 @@ _FORMAT, _ABOUT = 1, "state.json"
 _TABLES = ("results", "context", "points")
 _RESULT = ["specimen_id", "analyte"]
 _MOST_BYTES = 2**35
+_SECOND = 1 / 3600  # in hours: a margin for rounding
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +53,7 @@ class State:
             results=pl.concat([self.results.join(results, on=_RESULT, how="anti", maintain_order="left"), results]),
             context=pl.concat([self.context, events]),
             unsettled=news["patient_id"].unique(),
-            since=news["hours"].to_numpy().min(initial=np.inf),
+            since=news["hours"].to_numpy().min(initial=np.inf) - _SECOND,
         )
 
     def settled(self, points: pl.DataFrame) -> "State":
