@@ -10,7 +10,7 @@ from labvigil.expectation.ensemble import Expectation
 from labvigil.results.catalogue import Catalogue
 
 HORIZON = 300  # results, at which a bias counts as missed
-MULTIPLES = (-2, -1.5, -1, -0.75, -0.5, -0.25, 0.25, 0.5, 0.75, 1, 1.5, 2)
+MULTIPLES = (-2, -1.5, -1, -0.75, -0.5, -0.25, 0, 0.25, 0.5, 0.75, 1, 1.5, 2)
 CURVES = pl.Schema(
     {"analyte": pl.String(), "allowable_error": pl.Float64()} | dict.fromkeys(("bias", "median", "most"), pl.Float64())
 )

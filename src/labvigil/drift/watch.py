@@ -68,12 +68,12 @@ class Watch:
         return points
 
     def signals(self, weighed: pl.DataFrame, false_alarms_a_month: float) -> pl.DataFrame:
-        """Adds `signal`, which is that of a shift or of imprecision, whichever is larger, with the shift's sign."""
+        """Adds `signal`, which is that of a shift or of imprecision, whichever is larger."""
         shift, imprecision = (
             signal_of(weighed[kind].to_numpy(), np.interp(np.log(false_alarms_a_month), np.log(RATES), limits), kind)
             for kind, limits in zip(KINDS, self.limits, strict=True)
         )
-        signal = np.copysign(np.maximum(shift, imprecision), weighed["shift"].to_numpy())
+        signal = np.where(imprecision > shift, imprecision, np.copysign(shift, weighed["shift"].to_numpy()))
         return weighed.with_columns(signal=signal, shift_signal=shift)
 
     def stored(self) -> Stored:

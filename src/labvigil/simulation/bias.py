@@ -29,7 +29,7 @@ def with_bias(
     hit = own & pl.col("collected_at").is_between(start, end, "left")
     hit &= pl.lit(True) if analyser is None else pl.col("analyser").eq_missing(analyser)
     grown = (pl.when(hit).then("collected_at").rank("ordinal") / ramp).clip(upper_bound=1)
-    error = grown * (absolute + relative * value) + pl.Series(rng.normal(0, noise, results.height))
+    error = grown * (value * relative + absolute) + pl.Series(rng.normal(0, noise, results.height))
     table = results.with_columns(altered=pl.when(hit).then(_rounded(results, analyte, value + error, rng)))
     changed = table.filter(hit).select("specimen_id", added=pl.col("altered") - value, factor=pl.col("altered") / value)
     table = table.join(changed, on="specimen_id", how="left", maintain_order="left")
