@@ -18,7 +18,7 @@ _ECHOES, _ECHO_RESULTS = 4, 400  # so many doubtful histories, among so many res
 
 
 def linked_analytes(points: pl.DataFrame, analytes: int) -> np.ndarray:
-    """Whether each analyte's residual moves each other's expectation: a row for the one that is moved."""
+    """How far each analyte's residual moves each other's expectation, as a correlation: a row for the one that is moved."""
     place = _draw(points), points["code"].to_numpy()
     moved = ((points["alone"] - points["given"]) / points["given_spread"]).to_numpy().clip(-3, 3)
     moves, own, present = (
@@ -27,7 +27,7 @@ def linked_analytes(points: pl.DataFrame, analytes: int) -> np.ndarray:
     )
     together = (present.T @ present).toarray() + 20
     strength = np.maximum(np.abs((own.T @ own).toarray()), np.abs((moves.T @ own).toarray())) / together
-    return (strength > _LINKED) & ~np.eye(analytes, dtype=bool)
+    return strength.clip(max=1)
 
 
 def _draw(points: pl.DataFrame) -> np.ndarray:
@@ -56,11 +56,11 @@ def suspected(points: pl.DataFrame, linked: np.ndarray, calculated: list[str]) -
     suspects = suspects.filter(~pl.col("analyte").is_in(calculated)).drop("analyte", "place")
     pairs = table.select("draw", "code", "place", "alone").join(suspects, on="draw", suffix="_other")
     pairs = pairs.filter(pl.col("code") != pl.col("code_other"))
-    close = linked[pairs["code"].to_numpy(), pairs["code_other"].to_numpy()]
+    strength = linked[pairs["code"].to_numpy(), pairs["code_other"].to_numpy()]
     leads = (pl.col("suspect") > _SUSPICIOUS) & (pl.col("alone_other") > pl.col("alone").clip(upper_bound=_SUSPICIOUS))
     led, doubt = np.zeros(points.height, bool), table["fault"].to_numpy().copy()
-    led[pairs.filter(leads, (pl.col("suspect") > _GROSS) | pl.Series(close))["place"].to_numpy()] = True
-    np.maximum.at(doubt, pairs["place"].to_numpy()[close], pairs["fault"].to_numpy()[close])
+    led[pairs.filter(leads, (pl.col("suspect") > _GROSS) | pl.Series(strength > _LINKED))["place"].to_numpy()] = True
+    np.maximum.at(doubt, pairs["place"].to_numpy(), pairs["fault"].to_numpy() * strength**2)
 
     doubtful = points.select("specimen_id", "code", doubt=doubt).filter(pl.col("doubt") > _FAULTY)
     echoes = [

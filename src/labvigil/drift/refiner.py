@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labvigil.drift.residuals import ALONE, GIVEN, Residuals
+from labvigil.drift.residuals import ALONE, GIVEN, Residuals, narrowed
 from labvigil.expectation.ensemble import Outlook
 from labvigil.networks import Node, Optimiser, Tape, Weights, dense_layer
 from labvigil.results.progress import each
@@ -110,7 +110,8 @@ def refined(refiners: list[Weights], outlook: Outlook, residuals: Residuals, apa
             outputs = np.array([[node.value[:, 0] for node in _network(Tape(weights), *seen)] for weights in refiners])
             centre, log_spread = (outputs * share[:, None]).sum(0)
             distance[view, rows] -= centre * spread[view, rows]
-            spread[view, rows] *= np.exp(log_spread.clip(-2, 2))
+            disagreement = ((outputs[:, 0] - centre) ** 2 * share).sum(0)
+            spread[view, rows] *= narrowed(np.exp(log_spread.clip(-2, 2)), disagreement)
 
     each("Refining", correct, range(0, len(apart), _CHUNK))
     return Residuals(distance, spread)

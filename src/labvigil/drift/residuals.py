@@ -10,6 +10,7 @@ from labvigil.expectation.joint import FREEDOM, Joint
 from labvigil.results.progress import each
 
 GIVEN, ALONE = range(2)  # the two views of a result
+_LEAST_VARIANCE_LEFT = 0.8
 _BATCH_RESULTS = 10_000
 
 
@@ -54,10 +55,16 @@ def residuals_of(outlook: Outlook, apart: np.ndarray) -> Residuals:
     def fill(batch: tuple[list[int], np.ndarray]) -> None:
         members, chosen = batch
         inputs = Inputs.of(outlook.history, chosen)
-        out[:, :, inputs.rows] = np.mean([_by_member(outlook, member, inputs, apart) for member in members], 0)
+        distance, spread = np.stack([_by_member(outlook, member, inputs, apart) for member in members], 1)
+        out[:, :, inputs.rows] = distance.mean(0), narrowed(spread.mean(0), distance.var(0))
 
     each("Comparing with what was expected", fill, batches)
     return Residuals(*out)
+
+
+def narrowed(spread: np.ndarray, disagreement: np.ndarray) -> np.ndarray:
+    """Averaging networks removes the variance among them. Limits are set on one at a time, so this must come off."""
+    return np.sqrt(np.maximum(spread**2 - disagreement, _LEAST_VARIANCE_LEFT * spread**2))
 
 
 def _by_member(outlook: Outlook, member: int, inputs: Inputs, apart: np.ndarray) -> np.ndarray:
