@@ -18,7 +18,7 @@ _ECHOES, _ECHO_RESULTS = 4, 400  # so many doubtful histories, among so many res
 
 
 def linked_analytes(points: pl.DataFrame, analytes: int) -> np.ndarray:
-    """How far each analyte's residual moves each other's expectation, as a correlation: a row for the one that is moved."""
+    """How far each analyte moves another's expectation, as a correlation: a row for the one that is moved."""
     place = _draw(points), points["code"].to_numpy()
     moved = ((points["alone"] - points["given"]) / points["given_spread"]).to_numpy().clip(-3, 3)
     moves, own, present = (
