@@ -219,3 +219,21 @@ def test_a_venous_gas_no_longer_worsens_the_days_sofa_score(command, tmp_path, m
 def test_flagged_errors_mostly_get_their_true_cause(findings):
     for error in ("wrong_blood", "contamination", "sample_type"):
         assert (findings.filter(error=error, status="flagged")["cause"] == error).mean() > 0.8
+
+
+@pytest.mark.parametrize("typo", [{"sodium": 14.0}, {"sodium": 1400}, {"chloride": 1030}])
+def test_a_value_that_no_fluid_could_cause_is_unexplained(model, typo):
+    found = last_verdict(model, CHEMISTRY, CHEMISTRY | typo)
+    assert found["fluid"] is None
+    assert found["cause"] in ("unexplained", None)
+
+
+def test_one_patients_results_in_unstated_si_units_are_not_judged_as_conventional(model):
+    run = labvigil.examine(steady(CHEMISTRY | {"glucose": 5.5, "creatinine": 75}), model=model).screening
+    assert "flagged" not in run.findings["status"]
+    assert sum("its unit seems to differ" in note for note in run.notes) == 2
+
+
+def test_critical_limits_in_the_wrong_unit_are_refused():
+    with pytest.raises(labvigil.InputError, match="must be in mg/dL"):
+        load_settings({"analytes": {"glucose": {"critical": {"below": 2.5, "above": 25}}}})

@@ -175,3 +175,25 @@ def test_age_comes_from_a_date_of_birth(read):
 def test_an_export_with_nothing_usable_says_why(read):
     with pytest.raises(labvigil.InputError, match=r"no result can be used \(not blood: 1\)"):
         read("P,S,NOW,Urine sodium,40,")
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "Haemolysis not detected",
+        "Haemolysis index 5",
+        "Previous sample haemolysed",
+        "Repeat to exclude haemolysis",
+        "Hemolysis may falsely elevate K",
+    ],
+)
+def test_a_comment_that_only_mentions_haemolysis_does_not_report_it(read, comment):
+    assert read(f"P,S,NOW,K,6.5,,{comment}", header=f"{HEADER},Comment").results["interference"][0] is None
+
+
+def test_a_result_typed_with_its_interference_keeps_both_and_ur_is_urea(read):
+    reading = read("P,S,NOW,K,6.9 haemolysed,", "P,S,NOW,Ur,5,", "P,S,NOW,Ur Na,40,")
+    assert reading.results.select("analyte", "value", "interference").rows() == [
+        ("potassium", 6.9, "haemolysis"),
+        ("urea", 5, "haemolysis"),
+    ]

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from labvigil.api import convert, demo, examine, monitor, read, screen, simulate, survey, train
+    from labvigil.api import convert, demo, examine, monitor, oxygenation, read, screen, simulate, survey, train
     from labvigil.model import Model, load_model
     from labvigil.results.errors import InputError
 
@@ -16,6 +16,7 @@ __all__ = [
     "examine",
     "load_model",
     "monitor",
+    "oxygenation",
     "read",
     "screen",
     "simulate",

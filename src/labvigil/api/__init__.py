@@ -2,6 +2,19 @@
 
 from labvigil.api._files import check_outputs, read
 from labvigil.api._monitoring import monitor, survey
+from labvigil.api._oxygenation import oxygenation
 from labvigil.api._screening import convert, demo, examine, screen, simulate, train
 
-__all__ = ["check_outputs", "convert", "demo", "examine", "monitor", "read", "screen", "simulate", "survey", "train"]
+__all__ = [
+    "check_outputs",
+    "convert",
+    "demo",
+    "examine",
+    "monitor",
+    "oxygenation",
+    "read",
+    "screen",
+    "simulate",
+    "survey",
+    "train",
+]

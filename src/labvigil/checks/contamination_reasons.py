@@ -12,6 +12,7 @@ from labvigil.results.progress import each
 from labvigil.simulation.dilution import Mixer
 
 _PLACES = np.linspace(-0.2, 1.15, 19)  # a little past each end of a fluid's usual shares
+_LEAST_ACCOUNTED = 0.25  # of the furthest result's change, or the fluid does not explain the tube
 _TOLERATED = 0.1  # the relative error allowed in an analyte for which the catalogue gives none
 
 
@@ -37,12 +38,17 @@ def explain_contamination(
         )
         fluid, share = likeliest // len(_PLACES), fit.shares[likeliest]
         true = outlook.expectation.scale.values(c.analyte, c.forecast.mean)
-        error = np.abs(mixer.mixed(c.analyte, true, fluid[c.case], share[c.case]) - true)
+        moved = mixer.mixed(c.analyte, true, fluid[c.case], share[c.case]) - true
+        error, distance = np.abs(moved), weighed.residuals[:, 0] / c.forecast.spread
+        worst = np.lexsort((np.abs(distance), c.case))[np.cumsum(c.size) - 1]
+        accounts = moved[worst] / (c.values[worst, 0] - true[worst] + 1e-9) > _LEAST_ACCOUNTED
         excess = error / np.maximum(absolute[c.analyte], relative[c.analyte] * np.abs(true)).clip(1e-9)
         spoilt = pl.DataFrame({"tube": tubes[batch][c.case], "label": labels.gather(c.analyte), "excess": excess})
         spoilt = spoilt.filter(pl.col("excess") > 1).sort("excess", descending=True, maintain_order=True)
         found = pl.DataFrame({"tube": tubes[batch], "fluid": pl.Series(fluids).gather(fluid), "fluid_share": share})
-        found = found.with_columns(carried_over=mixer.is_blood[fluid], swells_red_cells=mixer.swelling[fluid].any(1))
+        found = found.with_columns(
+            accounts=accounts, carried_over=mixer.is_blood[fluid], swells_red_cells=mixer.swelling[fluid].any(1)
+        )
         return found.join(spoilt.group_by("tube").agg(unreliable=pl.col("label").str.join(", ")), on="tube", how="left")
 
     ranges = expected_ranges(outlook, tubes, suspects)
@@ -63,13 +69,14 @@ def explain_contamination(
         .then(pl.lit("Redraw, in the right order of draw."))
         .otherwise(pl.lit("Redraw away from the line."))
     )
+    named = pl.when("accounts")
     return findings.select(
         "tube",
-        "fluid",
-        "fluid_share",
-        "unreliable",
         "swells_red_cells",
-        cause=pl.lit("contamination"),
-        reason=reason,
-        action=action,
+        named.then(pl.col("fluid", "fluid_share", "unreliable")),
+        cause=named.then(pl.lit("contamination")).otherwise(pl.lit("unexplained")),
+        reason=named.then(reason).otherwise(
+            pl.format("Does not fit this patient, nor any known fluid: {}.", "furthest")
+        ),
+        action=named.then(action).otherwise(pl.lit("Check the tube, and redraw.")),
     ), ranges

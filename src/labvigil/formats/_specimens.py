@@ -69,7 +69,6 @@ def describe(entries: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """Spread over each specimen what any of its rows says about it."""
     describes, kind = pl.col("describes"), pl.col("specimen_type")
     words_only = pl.when(pl.col("value").is_null()).then("text")
-    text = entries.select(words_only).to_series()
     typed = entries.select(pl.when(describes == "specimen_type").then("text")).to_series()
     graded = mapped(
         entries.select(pl.when(describes.is_not_null()).then(words_only)).to_series(),
@@ -85,7 +84,7 @@ def describe(entries: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         interference=pl.concat_str(
             "interference",
             mapped(_about_interference(entries["comment"]), words.interferences),
-            mapped(_about_interference(text), words.interferences),
+            mapped(_about_interference(entries["text"]), words.interferences),
             pl.when(graded).then(describes),
             separator=",",
             ignore_nulls=True,

@@ -8,7 +8,7 @@ NOT_BLOOD, CONTROL, UNKNOWN_TYPE = "not blood", "control run", "specimen type no
 VITAL_SIGN = "vital sign or ventilator setting"
 
 _OTHER_FLUID = re.compile(
-    r"(?i)\b(urine|urinary|urin|ur|csf|cerebrospinal|liquor|pleural|ascites|ascitic|peritoneal|pericardial|synovial"
+    r"(?i)\b(urine|urinary|urin|ur(?= )|csf|cerebrospinal|liquor|pleural|ascites|ascitic|peritoneal|pericardial|synovial"
     r"|joint|fluid|stool|f[ae]+ces|f[ae]+cal|marrow|sweat|saliva|sputum|dialysate|drain|swab|tissue|semen|amniotic)\b"
     r"|^(u|du|csv)-"
 )
@@ -24,7 +24,7 @@ _GAS_TYPES = {
     "capillary": r"cap|capillary|kapillar|bldc",
 }
 _BLOOD = re.compile(
-    r"(?i)\b(blood|bld|wb|serum|ser|plasma|plas|\w*blut|sang|edta|heparin|lihep|citrate|fluoride|sst|pst"
+    r"(?i)\b(blood|bld|wb|serum|ser|plasma|plas|\w*blut|sang|edta|heparin|li.?hep|citrate|fluoride|sst|pst"
     r"|(gold|lavender|purple|green|blue|red|grey|gray|mint)( top)?)\b|^[bsp]$"
 )
 
@@ -51,8 +51,8 @@ _DESCRIPTORS = {
 }
 _INTERFERENCE = {"haemolysis": r"ha?emoly[sz]|hämoly", "icterus": r"i[ck]ter(ic|us|isch)", "lipaemia": r"lip(a?e|ä)mi"}
 _DENIED = (
-    r"\b(no|not|non|without|verify|negative for|absence of)[\s-]+(\w+\s+)?(?:{0})"
-    r"|(?:{0})\w*[\s:=]+(no|none|absent|neg\w*)\b"
+    r"\b(no|not|non|without|verify|exclude|previous|if|negative for|absence of)[\s-]+(\w+\s+)?(?:{0})"
+    r"|(?:{0})\w*[\s:=]+(no|not|none|absent|neg\w*|may|can|index)\b"
 )
 _AGE = re.compile(r"(?i)>?\s*(\d+(?:[.,]\d+)?)\s*\+?\s*(y|j|a|m|w|d|h|)[a-z]*\.?")
 _PER_YEAR = {"m": 12, "w": 52.18, "d": 365.25, "h": 8766}

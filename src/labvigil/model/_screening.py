@@ -73,6 +73,8 @@ def screen_with(
     findings = findings_table(
         specimens.with_columns(model_id=pl.lit(model.id), unchecked=unchecked), verdicts, results, catalogue
     )
+    if "wrong_blood" in model.checks and chosen is None and 2 * findings["wrong_blood"].count() < findings.height:
+        notes.append("Identity was checked for under half of the specimens. Include the patients' earlier results.")
     unlearnt = results.filter(wanted, aligned["analyte"].is_null(), ~pl.col("analyte").is_in(scope.analytes))["analyte"]
     return Screening(
         findings, details, [model], {name: Policy.of(model, name, settings) for name in model.checks}, notes, unlearnt

@@ -77,7 +77,11 @@ class Scope(BaseModel):
                 analyte=pl.coalesce(known, pl.when(code.is_null() | ~analyte.is_in(held.implode())).then(analyte))
             )
         unstated = pl.col("unit").is_null() | analyte.is_in([name for name, unit in self.units.items() if not unit])
-        medians = results.filter(unstated).group_by("analyte").agg(pl.median("value"), pl.col("patient_id").n_unique())
+        medians = (
+            results.filter(unstated & analyte.is_not_null())
+            .group_by("analyte")
+            .agg(pl.median("value"), pl.col("patient_id").n_unique())
+        )
         results = catalogue.converted(results, self.units)
         refused = {
             name: f"its unit, {unit}, cannot be converted to the model's {self.units[name]}"
@@ -85,7 +89,10 @@ class Scope(BaseModel):
         }
         for name, median, patients in medians.rows():
             low, high = self.usual.get(name, (median, median))
-            if patients >= _FEWEST_TO_JUDGE_A_UNIT and not low <= median <= high:
+            # A few patients may all be ill, so for them it takes another unit that fits well and is far off.
+            worths = (worth for worth in catalogue[name].other_units.values() if abs(math.log(worth)) > 1)
+            explained = any(low <= median * factor <= high for worth in worths for factor in (worth, 1 / worth))
+            if (explained or patients >= _FEWEST_TO_JUDGE_A_UNIT) and not low <= median <= high:
                 refused[name] = (
                     f"its median is {median:g} but was {low:g} to {high:g} in training, so its unit seems to differ"
                 )

@@ -78,10 +78,17 @@ class Settings(Section):
             raise ValueError('should be an encoding such as "cp1250"') from None
 
     @model_validator(mode="after")
-    def _known_contents(self) -> "Settings":
+    def _consistent(self) -> "Settings":
         for name, fluid in self.fluids.items():
             if unknown := [analyte for analyte in fluid.contents if analyte not in self.catalogue]:
                 raise ValueError(f"the fluid {name!r} contains {unknown[0]!r}, which is not in the catalogue")
+        for name in self.analytes:
+            entry = self.catalogue[name]
+            below, above = entry.critical.below, entry.critical.above
+            if entry.typical and not (below or 0) <= entry.typical <= (above or entry.typical):
+                raise ValueError(
+                    f"the critical limits of {name} must be in {entry.unit}, where {entry.typical:g} is usual"
+                )
         return self
 
     @cached_property
