@@ -32,9 +32,9 @@ def explain_contamination(
 
     def best(batch: np.ndarray) -> pl.DataFrame:
         c = Comparison(outlook, 0, suspects.take(batch))
-        fit = FluidFit(c, mixer, _PLACES)
+        fit, weighed = FluidFit(c, mixer, _PLACES), c.recorded()
         likeliest = (
-            (fit.by_share(c.values, c.recorded(), 0) + np.log(mixer.chance)[:, None]).reshape(len(batch), -1).argmax(1)
+            (fit.by_share(c.values, weighed, 0) + np.log(mixer.chance)[:, None]).reshape(len(batch), -1).argmax(1)
         )
         fluid, share = likeliest // len(_PLACES), fit.shares[likeliest]
         true = outlook.expectation.scale.values(c.analyte, c.forecast.mean)

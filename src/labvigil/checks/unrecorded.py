@@ -11,7 +11,7 @@ from labvigil.results.catalogue import Catalogue
 from labvigil.results.context import nearest
 
 # Who is a candidate, by a last result in the catalogue's units; and the usual strength: two to four units, one session.
-_CANDIDATES = {
+_CANDIDATES: dict[str, tuple[dict[str, tuple[float, float]], float]] = {
     "transfusion": ({"hemoglobin": (0, 9), "hematocrit": (0, 27)}, 2.0),
     "dialysis": ({"creatinine": (3, np.inf)}, 1.3),
 }
@@ -29,7 +29,7 @@ def as_if_treated(outlook: Outlook) -> tuple[Outlook, np.ndarray]:
             last = draws.value[history.before[rows]] / factors[name]
             assumed[draws.draw[rows[(last > ranges[name][0]) & (last < ranges[name][1])]], k] = strength
     recorded = history.treatments or Treatments(np.zeros_like(assumed), np.zeros_like(assumed))
-    return replace(outlook, history=replace(history, treatments=replace(recorded, assumed=assumed))), assumed.any(1)
+    return replace(outlook, history=replace(history, treatments=replace(recorded, assumed=assumed))), assumed.sum(1) > 0
 
 
 def suggestions(outlook: Outlook, ranges: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:

@@ -8,9 +8,9 @@ NOT_BLOOD, CONTROL, UNKNOWN_TYPE = "not blood", "control run", "specimen type no
 VITAL_SIGN = "vital sign or ventilator setting"
 
 _OTHER_FLUID = re.compile(
-    r"(?i)\b(urine|urinary|urin|ur(?= )|csf|cerebrospinal|liquor|pleural|ascites|ascitic|peritoneal|pericardial|synovial"
-    r"|joint|fluid|stool|f[ae]+ces|f[ae]+cal|marrow|sweat|saliva|sputum|dialysate|drain|swab|tissue|semen|amniotic)\b"
-    r"|^(u|du|csv)-"
+    r"(?i)\b(urine|urinary|urin|ur(?= )|csf|cerebrospinal|liquor|pleural|ascites|ascitic|peritoneal|pericardial"
+    r"|synovial|joint|fluid|stool|f[ae]+ces|f[ae]+cal|marrow|sweat|saliva|sputum|dialysate|drain|swab|tissue|semen"
+    r"|amniotic)\b|^(u|du|csv)-"
 )
 _CONTROL = re.compile(
     r"(?i)(i?qc|eqa|control|ctrl|kontrolle|quality control|calibrator|blank|proficiency)"
