@@ -21,6 +21,7 @@ DIFFERENCES = pl.Schema(
     | dict.fromkeys(("level", "difference", "low", "high", "allowable_error"), pl.Float64())
 )
 _FEWEST_RESULTS, _MOST_ANALYSERS = 50, 40
+_DEPENDENCE = 2  # residuals are not independent: on simulated results, estimates scatter about twice as widely
 
 
 def differences(points: pl.DataFrame, expectation: Expectation, catalogue: Catalogue) -> pl.DataFrame:
@@ -33,7 +34,7 @@ def differences(points: pl.DataFrame, expectation: Expectation, catalogue: Catal
             continue
         names = counts["analyser"].to_list()
         offset, error = _against_first(own.filter(pl.col("analyser").is_in(names)), names)
-        scores = np.append(0, offset[:, None] + error[:, None] * [0, -1.96, 1.96])
+        scores = np.append(0, offset[:, None] + _DEPENDENCE * error[:, None] * [0, -1.96, 1.96])
         level, *values = expectation.scale.values(own["code"][:1].to_numpy(), scores[None])[0]
         allowed = allowable_error(analyte, level, expectation.scope, catalogue)
         for (name, count), figures in zip(counts.rows()[1:], np.reshape(values, (-1, 3)) - level, strict=True):
