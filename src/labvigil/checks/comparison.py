@@ -20,12 +20,13 @@ class Suspects:
 
     draw: np.ndarray
     tube: np.ndarray
+    alone: bool = False  # whether the draw's other tubes are ignored
 
     def __len__(self) -> int:
         return len(self.draw)
 
     def take(self, chosen: np.ndarray) -> "Suspects":
-        return Suspects(self.draw[chosen], self.tube[chosen])
+        return Suspects(self.draw[chosen], self.tube[chosen], self.alone)
 
     def batches(self, outlook: Outlook) -> list[np.ndarray]:
         """Places among the suspects, in batches of bounded size. In training, none mixes folds."""
@@ -58,6 +59,9 @@ class Comparison:
         local, case = members(starts_of(draws.size[distinct]), place)
         rows, forecast = inputs.rows[local], outlook.expectation.forecast(member, inputs).take(local)
         inside = (suspects.tube[case] == WHOLE_DRAW) | (suspects.tube[case] == draws.tube[rows])
+        if suspects.alone:
+            own = np.flatnonzero(inside)
+            local, case, rows, inside, forecast = local[own], case[own], rows[own], inside[own], forecast.take(own)
 
         self.outlook, self.inside = outlook, inside
         self.rows, self.case = rows[inside], case[inside]  # the suspects' own results
@@ -66,7 +70,7 @@ class Comparison:
         self.analyte, self.ward = draws.analyte[self.rows], draws.ward[suspects.draw]
         self.forecast = forecast.take(np.flatnonzero(inside))
         self.own, self.about = inputs.own.take(local[inside], 0), inputs.about[place]
-        self.draw = Joint(forecast, draws.size[suspects.draw])
+        self.draw = Joint(forecast, np.bincount(case, minlength=count))
         self.anyone = Anyone(outlook.expectation.populations[member], self.analyte, self.size, self.ward)
         self._residuals = forecast.residuals(outlook.scaled[0, rows, None], draws.bound[rows])
 

@@ -1,6 +1,6 @@
 """Wrong blood in tube: one patient's blood under another's label, in one tube or in a whole draw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -24,7 +24,7 @@ from labvigil.simulation.swaps import Donors
 _PREVALENCE, _BENCH_SHARE, _FULL_TUBE = 0.001, 0.4, 10
 _PREVIOUS_WRONG = 0.01  # the chance that the previous draw misleads, through any kind of error
 _UNRECORDED_TREATMENT = 0.1  # the chance of one, for a patient with severe anaemia or kidney failure
-_WORTH_A_SECOND_LOOK, _SLACK = 1.0, 1.5  # log ratios
+_WORTH_A_SECOND_LOOK, _SLACK, _PLAINLY_WRONG = 1.0, 1.5, 6.0  # log ratios
 _FEWEST_SUSPECTS, _MOST_SUSPECTS = 100, 100_000
 _SECOND_VIEWS = 12_000  # suspects that also teach without their previous draw
 _SWAPS_IN_ALL, _SWAPS_EACH = 600_000, (4, 30)
@@ -69,6 +69,13 @@ class WrongBlood:
     def assess(self, outlook: Outlook) -> pl.DataFrame:
         suspects = _suspects(outlook)
         usual = self.judges.log_ratios("Checking identity", outlook, suspects)
+        # Beside a tube that is plainly wrong, the draw's spread is so wide that a correct one looks no better than any.
+        worst, tube = np.full(len(outlook.draws), -np.inf), suspects.tube != WHOLE_DRAW
+        np.maximum.at(worst, suspects.draw[tube], usual[tube])
+        beside = (worst[suspects.draw] > np.maximum(usual, _PLAINLY_WRONG)) & _has_history(outlook)[suspects.draw]
+        again = np.flatnonzero(tube & beside)
+        apart = self.judges.log_ratios("Checking fellow tubes", outlook, replace(suspects.take(again), alone=True))
+        usual[again] = np.minimum(usual[again], apart)
         treated, candidates = as_if_treated(outlook)
         again = np.flatnonzero((usual > _WORTH_A_SECOND_LOOK - 3) & candidates[suspects.draw])
         if_treated = self.judges.log_ratios("Allowing for treatment", treated, suspects.take(again))
@@ -126,7 +133,8 @@ def _by_tube(outlook: Outlook, suspects: Suspects, log_ratio: np.ndarray) -> tup
     # The sum over its tubes is a second estimate for a draw, and a ceiling: a judge that is certain
     # of one tube is certain of the draw, but a tube that fits its patient well was not swapped with it.
     summed = sum_by(draws.tube_draw, np.nan_to_num(own), len(draws))
-    own, of_draw = (np.exp(r.clip(-300, 300)) for r in (own, np.minimum((together + summed) / 2, summed + _SLACK)))
+    slack = np.where(sum_by(draws.tube_draw, own > _PLAINLY_WRONG, len(draws)), 0, _SLACK)
+    own, of_draw = (np.exp(r.clip(-300, 300)) for r in (own, np.minimum((together + summed) / 2, summed + slack)))
     only = np.bincount(draws.tube_draw)[draws.tube_draw] == 1
     bench = _BENCH_SHARE * np.minimum(np.diff(draws.tube_starts) / _FULL_TUBE, 1) ** 2 * own
     bedside = (1 - _BENCH_SHARE) * np.where(only, own, of_draw[draws.tube_draw])
