@@ -14,8 +14,7 @@ from labvigil.results.settings import Settings
 
 NEARBY_HOURS = 2.0
 _MOST_NEIGHBOURS, _FEWEST_SHARED, _SUSPECTS_AT_ONCE = 80, 2, 100
-_CAUTION = 0.8  # the ratios are those of a model, and run a little too strong
-_LEAST_CERTAINTY = 0.9
+_LEAST_CERTAINTY = 0.75
 _LAST_REAL_YEAR, _FLATTEST_DAY, _FEWEST_FOR_A_RHYTHM = 2090, 1.2, 2000
 
 
@@ -36,7 +35,7 @@ def obstacle(results: pl.DataFrame, settings: Settings) -> str | None:
 
 
 def find_partners(outlook: Outlook, tubes: np.ndarray, suspects: Suspects, probability: np.ndarray) -> pl.DataFrame:
-    """`tube` and `partner_specimen_id`, for those tubes whose partner is all but certain."""
+    """`tube` and `partner_specimen_id`, for those tubes whose partner is clear."""
     draws = outlook.draws
     ward = outlook.tubes["ward"].rank("dense").fill_null(0).to_numpy()[draws.tube[draws.starts[:-1]]]
     place = ward * 1e8 + draws.hours  # wards lie further apart than any two times
@@ -102,7 +101,7 @@ def _crosswise(outlook: Outlook, pairs: pl.DataFrame) -> pl.DataFrame:
     # Half of all wrong tubes are taken to have a partner, who is any of the neighbours alike.
     odds = pl.col("ratio") / pl.len().over("tube") * pl.col("probability") / 2
     certainty = odds / (odds.sum().over("tube") + 1 - pl.col("probability") / 2)
-    pairs = pairs.with_columns(ratio=np.exp(_CAUTION * (there + back).clip(max=500)), fits=(there > -2) & (back > 0))
+    pairs = pairs.with_columns(ratio=np.exp((there + back).clip(max=500)), fits=(there > -2) & (back > 0))
     return pairs.filter(certainty >= _LEAST_CERTAINTY, "fits").select("tube", "partner").drop_nulls()
 
 
