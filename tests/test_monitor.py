@@ -134,7 +134,8 @@ def test_late_and_repeated_results_take_their_place_in_the_stream(model, shifted
     labvigil.monitor(shifted.filter(~recent | (pl.col("analyte") != "sodium")), model=model, state=tmp_path / "s")
     again = labvigil.survey(shifted.filter(recent), model=model, state=tmp_path / "s")
     assert_frame_equal(again.signals, run.signals.filter(recent))
-    assert_frame_equal(again.alarms, run.alarms)
+    # The anion gap was in alarm before the sodium came, and keeps the id that it had then.
+    assert_frame_equal(again.alarms.drop("alarm_id"), run.alarms.drop("alarm_id"))
 
 
 def test_a_damaged_state_is_refused_and_nothing_is_written(model, results, tmp_path):

@@ -1,6 +1,7 @@
 """What each alarm episode means: when it began, how large the bias is, and which specimens to rerun."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from scipy.special import logsumexp, softmax
 
 from labvigil.drift.allowable import allowable_error
 from labvigil.drift.habits import BOUND, ISOLATED, standardised
-from labvigil.drift.limits import episodes
-from labvigil.drift.points import EARLIER, UNNAMED, VIEWS, Streams
+from labvigil.drift.limits import CALM, episodes
+from labvigil.drift.points import EARLIER, STREAM, UNNAMED, VIEWS, Streams
 from labvigil.drift.watch import Watch
 from labvigil.drift.windows import WINDOWS
 from labvigil.expectation.ensemble import Expectation
@@ -60,9 +61,18 @@ class _Estimate:
 
 
 def alarms_of(
-    points: pl.DataFrame, watch: Watch, expectation: Expectation, catalogue: Catalogue, false_alarms_a_month: float
+    points: pl.DataFrame,
+    watch: Watch,
+    expectation: Expectation,
+    catalogue: Catalogue,
+    false_alarms_a_month: float,
+    stated: pl.DataFrame,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The faults of the episodes that reach a `new` point, and their specimens to rerun."""
+    """The faults of the episodes that reach a `new` point, and their specimens to rerun.
+
+    An episode that was `stated` before keeps its id. Once its start is closed it keeps its estimates too.
+    """
+    unclaimed = stated.with_columns(pl.col("analyser").fill_null(UNNAMED)).rows(named=True)
     alarms, reruns = [], [RERUNS.to_frame()]
     stream, place = points["stream"].to_numpy(), pl.int_range(pl.len())
     pending = [points.with_columns(place=place, latest=np.append(stream[1:] != stream[:-1], True))]
@@ -76,6 +86,13 @@ def alarms_of(
             peak = first + np.abs(signal[first : min(last, first + _LOOK_ON) + 1]).argmax()
             episode = some[start : last + 1]
             alarm, specimens = _explained(episode, first - start, peak - start, watch, expectation, catalogue)
+            calm = np.flatnonzero(np.abs(signal[start:first]) < CALM)
+            rose_at = episode["collected_at"][int(calm[-1]) + 1 if len(calm) else 0]
+            if before := next((old for old in unclaimed if _is_same(old, alarm, rose_at)), None):
+                unclaimed.remove(before)
+                alarm["alarm_id"] = before["alarm_id"]
+                if some["closed"][int(first)]:
+                    alarm, specimens = _continued(before, episode, specimens["place"][-1])
             alarms.append(alarm | {"ongoing": specimens["latest"][-1]})
             labels = (pl.lit(alarm[name], pl.String).alias(name) for name in ("alarm_id", "unit"))
             reruns.append(specimens.with_columns(labels).select(RERUNS.names()))
@@ -86,6 +103,22 @@ def alarms_of(
     named = pl.col("analyser").replace(UNNAMED, None)
     table = pl.DataFrame(alarms, ALARMS).sort("raised_at", "alarm_id")
     return table.with_columns(named), pl.concat(reruns).with_columns(named)
+
+
+def _is_same(old: dict[str, Any], alarm: dict[str, Any], rose_at: datetime) -> bool:
+    """Late results may move the point at which the signal crosses the limit, but hardly the stretch that it is high."""
+    overlaps = old["rerun_to"] >= rose_at and old["raised_at"] <= alarm["rerun_to"]
+    return bool(overlaps) and all(old[name] == alarm[name] for name in STREAM)
+
+
+def _continued(before: dict[str, Any], points: pl.DataFrame, end: int) -> tuple[dict[str, Any], pl.DataFrame]:
+    """The alarm, now with its `end` at that place. Its count includes specimens that are no longer kept."""
+    listed = (pl.col("collected_at") >= before["rerun_from"]) & (pl.col("place") < end)
+    specimens = points.filter(listed | (pl.col("place") == end))
+    forgotten = max(
+        before["rerun"] - points["collected_at"].is_between(before["rerun_from"], before["rerun_to"]).sum(), 0
+    )
+    return before | {"rerun_to": specimens["collected_at"][-1], "rerun": forgotten + specimens.height}, specimens
 
 
 def _afresh(rest: pl.DataFrame, faulty: pl.DataFrame, watch: Watch) -> pl.DataFrame:

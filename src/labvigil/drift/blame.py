@@ -5,9 +5,11 @@ import polars as pl
 from scipy import sparse
 
 from labvigil.drift.habits import bounded
-from labvigil.drift.points import EARLIER
+from labvigil.drift.points import EARLIER, revised
 from labvigil.results.groups import changes, opener, starts_of
 
+DOUBTS = pl.Schema({"specimen_id": pl.String(), "code": pl.Int32(), "doubt": pl.Float64()})
+CONDEMNED = np.inf  # the doubt of a result that a person agreed was faulty
 _SUSPICIOUS = 4.0  # evidence, well short of an alarm
 _LINKED = 0.08  # correlation, below which one analyte hardly moves another's expectation
 _GROSS = 50.0  # evidence, beyond which even a faint link matters
@@ -36,12 +38,30 @@ def _draw(points: pl.DataFrame) -> np.ndarray:
     return rows.select(pl.first("index").over("patient_id", "hours")).to_series().to_numpy().astype(int)
 
 
-def suspected(points: pl.DataFrame, linked: np.ndarray, calculated: list[str]) -> pl.DataFrame:
-    """Adds what might disturb each point's expectation.
+def suspected(points: pl.DataFrame, linked: np.ndarray, calculated: list[str], doubts: pl.DataFrame) -> pl.DataFrame:
+    """Adds what might disturb the expectation of each point that is `due`.
 
     `led` is the evidence against a linked analyte of its draw that stands further out on its history alone.
-    `echo` is the evidence of a fault, in this or a linked analyte, when the patient's earlier results were measured.
+    `doubt` is the evidence of a fault, in this or a linked analyte, if that is enough to mislead.
+    `echo` is the doubt of the patient's earlier results, be they among the points or the `doubts`.
     """
+    due, hours = points["due"].to_numpy(), points["hours"].to_numpy()
+    drawn = hours >= hours[due].min(initial=np.inf)  # a draw may be due in one stream and closed in another
+    found = _in_draws(points if drawn.all() else points.filter(drawn), linked, calculated)
+    points = points.with_columns(revised(points, name, due, values[due[drawn]]) for name, values in found.items())
+    doubtful = pl.concat([doubts, points.select(DOUBTS.names()).filter(pl.col("doubt") > 0)])
+    doubtful = doubtful.group_by("specimen_id", "code").agg(pl.max("doubt"))
+    echoes = [
+        points.select("code", specimen_id=f"specimen_{back}")
+        .filter(due)
+        .join(doubtful, on=["specimen_id", "code"], how="left", maintain_order="left")["doubt"]
+        .fill_null(0)
+        for back in EARLIER
+    ]
+    return points.with_columns(revised(points, "echo", due, np.max(echoes, 0)))
+
+
+def _in_draws(points: pl.DataFrame, linked: np.ndarray, calculated: list[str]) -> dict[str, np.ndarray]:
     given, alone, scatter = (pl.col(f"{channel}_evidence").abs() for channel in ("given", "alone", "scatter"))
     table = points.select(
         "code",
@@ -62,15 +82,7 @@ def suspected(points: pl.DataFrame, linked: np.ndarray, calculated: list[str]) -
     led, doubt = np.zeros(points.height), table["fault"].to_numpy().copy()
     np.maximum.at(led, leading["place"].to_numpy(), leading["alone_other"].to_numpy())
     np.maximum.at(doubt, pairs["place"].to_numpy(), pairs["fault"].to_numpy() * strength**2)
-
-    doubtful = points.select("specimen_id", "code", doubt=doubt).filter(pl.col("doubt") > _FAULTY)
-    echoes = [
-        points.select("code", specimen_id=f"specimen_{back}")
-        .join(doubtful, on=["specimen_id", "code"], how="left", maintain_order="left")["doubt"]
-        .fill_null(0)
-        for back in EARLIER
-    ]
-    return points.with_columns(led=led, echo=np.max(echoes, 0), fault=table["fault"])
+    return {"led": led, "doubt": doubt * (doubt > _FAULTY), "fault": table["fault"].to_numpy()}
 
 
 def blamed(points: pl.DataFrame) -> pl.DataFrame:
@@ -82,6 +94,7 @@ def blamed(points: pl.DataFrame) -> pl.DataFrame:
     """
     echoes = (points["echo"] > _ECHO_IS_WEAKER * points["fault"]).to_numpy()
     by_echo = _lately(points, echoes, _ECHO_RESULTS) >= _ECHOES
+    by_echo |= _lately(points, points["echo"].to_numpy() == CONDEMNED, _ECHO_RESULTS) > 0
     suspect, faulty = (_lately(points, (points["led"] > least).to_numpy(), _LED_RESULTS) > 0 for least in (0, _FAULTY))
     by_analyte = faulty | (suspect & (points["alone_evidence"].abs() < points["given_evidence"].abs()))
     channel = pl.when(by_echo).then(pl.lit("isolated")).when(by_analyte).then(pl.lit("alone"))

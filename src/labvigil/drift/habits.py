@@ -60,13 +60,13 @@ class Habits:
         size = self.size[code] * self.slope[code, VIEWS[name]] / points[f"{name}_spread"].to_numpy()
         return Terms(size * bounded(points, name), size**2)
 
-    def evidence(self, points: pl.DataFrame, channel: str) -> np.ndarray:
+    def evidence(self, points: pl.DataFrame, channel: str, wanted: np.ndarray | None = None) -> np.ndarray:
         streams = Streams.of(points)
         code = np.zeros(streams.stream.max(initial=0) + 1, int)
         code[streams.stream] = points["code"].to_numpy()
         plain = ISOLATED.get(channel, channel)
         trust = self.trust[code, CHANNELS.index(plain)]
-        return evidence(streams, self.terms(points, channel), trust, rises_only=plain == "scatter")
+        return evidence(streams, self.terms(points, channel), trust, wanted, rises_only=plain == "scatter")
 
 
 def standardised(points: pl.DataFrame, view: str) -> np.ndarray:

@@ -101,9 +101,10 @@ def _fit(sight: _Sight, residuals: Residuals, taught: np.ndarray, analytes: int,
 def refined(refiners: list[Weights], outlook: Outlook, residuals: Residuals, apart: np.ndarray) -> Residuals:
     sight, unseen_by = _Sight(outlook, residuals, apart), _unseen_by(outlook)
     distance, spread = residuals.distance.copy(), residuals.spread.copy()
+    judged = np.flatnonzero(outlook.judged[outlook.draws.draw])
 
     def correct(start: int) -> None:
-        rows = np.arange(start, min(start + _CHUNK, len(apart)))
+        rows = judged[start : start + _CHUNK]
         share = np.array([np.where(unseen_by[rows] < 0, 0.5, unseen_by[rows] == half) for half in range(2)])
         for view in (GIVEN, ALONE):
             analyte, own, others = sight.of(rows, np.full(len(rows), view))
@@ -114,5 +115,5 @@ def refined(refiners: list[Weights], outlook: Outlook, residuals: Residuals, apa
             disagreement = ((outputs[:, 0] - centre) ** 2 * share).sum(0)
             spread[view, rows] *= narrowed(np.exp(log_spread.clip(-2, 2)), disagreement)
 
-    each("Refining", correct, range(0, len(apart), _CHUNK))
+    each("Refining", correct, range(0, len(judged), _CHUNK))
     return Residuals(distance, spread)

@@ -16,7 +16,7 @@ _BATCH_RESULTS = 10_000
 
 @dataclass(frozen=True)
 class Residuals:
-    """In scores, for each result of an outlook's draws. There is a row for each view."""
+    """In scores, for each result of an outlook's draws that are judged. There is a row for each view."""
 
     distance: np.ndarray
     spread: np.ndarray
@@ -40,9 +40,9 @@ def residuals_of(outlook: Outlook, apart: np.ndarray) -> Residuals:
     """
     draws, everyone = outlook.draws, list(outlook.expectation.members)
     groups = (
-        [(everyone, np.arange(len(draws)))]
+        [(everyone, np.flatnonzero(outlook.judged))]
         if outlook.fold is None
-        else [([member], np.flatnonzero(outlook.fold == member)) for member in everyone]
+        else [([member], np.flatnonzero(outlook.judged & (outlook.fold == member))) for member in everyone]
     )
     batches = [
         (members, batch)
@@ -50,7 +50,7 @@ def residuals_of(outlook: Outlook, apart: np.ndarray) -> Residuals:
         if len(chosen)
         for batch in np.array_split(chosen, draws.size[chosen].sum() // _BATCH_RESULTS + 1)
     ]
-    out = np.empty((2, 2, len(draws.analyte)))
+    out = np.ones((2, 2, len(draws.analyte)))
 
     def fill(batch: tuple[list[int], np.ndarray]) -> None:
         members, chosen = batch

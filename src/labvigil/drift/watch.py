@@ -9,10 +9,10 @@ import polars as pl
 
 from labvigil.checks.interface import UnsupportedError
 from labvigil.drift.allowable import allowable_error
-from labvigil.drift.blame import blamed, linked_analytes, suspected
+from labvigil.drift.blame import DOUBTS, blamed, linked_analytes, suspected
 from labvigil.drift.habits import CHANNELS, ISOLATED, Habits, fit_habits
 from labvigil.drift.limits import KINDS, RATES, fit_limits, signal_of
-from labvigil.drift.points import in_streams, points_of
+from labvigil.drift.points import EARLIER, in_streams, points_of, revised
 from labvigil.drift.refiner import fit_refiners, refined
 from labvigil.drift.residuals import residuals_of, standing_apart
 from labvigil.drift.windows import WINDOWS
@@ -40,15 +40,20 @@ class Watch:
         """A point for each result that is monitored. Each depends on its own patient's results only."""
         apart = standing_apart(outlook, self.sources)
         points = points_of(outlook, refined(self.refiners, outlook, residuals_of(outlook, apart), apart))
-        return self.habits.applied(points.filter(pl.col("analyte").is_in(self.analytes)), self.offsets)
+        points = self.habits.applied(points.filter(pl.col("analyte").is_in(self.analytes)), self.offsets)
+        return points.drop(f"{name}_{back}" for name in ("score", "hours") for back in EARLIER)
 
-    def weighed(self, points: pl.DataFrame, since: float = -np.inf) -> pl.DataFrame:
-        """The points in streams, with their evidence. Those before the hour `since` keep what they have."""
-        points = self._with_evidence(in_streams(points), CHANNELS, pl.col("hours") >= since)
-        points = suspected(points, self.linked, list(self.sources))
+    def weighed(self, points: pl.DataFrame, doubts: pl.DataFrame | None = None) -> pl.DataFrame:
+        """The points in streams, with their evidence. Those that are not `due` keep what they have.
+
+        `doubts` are those of the patients' earlier results that are not among the points.
+        """
+        due = pl.col("due")
+        points = self._with_evidence(in_streams(points), CHANNELS, due)
+        points = suspected(points, self.linked, list(self.sources), DOUBTS.to_frame() if doubts is None else doubts)
         # Until a stream has a doubtful history, its isolated channels are never read.
         echoed = (pl.col("echo") > 0).cum_max().over("stream")
-        return blamed(self._with_evidence(points, ISOLATED, (pl.col("hours") >= since) & echoed))
+        return blamed(self._with_evidence(points, ISOLATED, due & echoed))
 
     def _with_evidence(self, points: pl.DataFrame, channels: Iterable[str], wanted: pl.Expr) -> pl.DataFrame:
         """Worked out for the `wanted` end of each stream, from one longest window before it."""
@@ -59,13 +64,12 @@ class Watch:
         )
         ahead = np.minimum.accumulate(np.where(fresh, place, place[-1])[::-1])[::-1]
         needed = fresh[ahead] & (stream[ahead] == stream) & (ahead - place < WINDOWS[-1])
-        recent = points if needed.all() else points.filter(needed)
-        for channel in channels:
-            column = f"{channel}_evidence"
-            values = points[column].fill_null(0).to_numpy().copy() if column in points else np.zeros(points.height)
-            values[fresh] = self.habits.evidence(recent, channel)[fresh[needed]]
-            points = points.with_columns(pl.Series(column, values))
-        return points
+        recent = points.select(pl.selectors.numeric())
+        recent = recent if needed.all() else recent.filter(needed)
+        return points.with_columns(
+            revised(points, f"{channel}_evidence", fresh, self.habits.evidence(recent, channel, fresh[needed]))
+            for channel in channels
+        )
 
     def signals(self, weighed: pl.DataFrame, false_alarms_a_month: float) -> pl.DataFrame:
         """Adds `signal`, which is that of a shift or of imprecision, whichever is larger."""

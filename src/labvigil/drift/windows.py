@@ -50,18 +50,24 @@ def window_sums(streams: Streams, terms: Terms) -> Iterator[tuple[np.ndarray, np
         yield pull, weight
 
 
-def evidence(streams: Streams, terms: Terms, trust: np.ndarray, *, rises_only: bool = False) -> np.ndarray:
-    """At each point, log(1 + Bayes factor) for a change, with the sign of the change.
+def evidence(
+    streams: Streams, terms: Terms, trust: np.ndarray, wanted: np.ndarray | None = None, *, rises_only: bool = False
+) -> np.ndarray:
+    """At each point, or each that is `wanted`, log(1 + Bayes factor) for a change, with the sign of the change.
 
     `trust` has a row for each stream number and a column for each window: the share of its sums that is believed.
     """
 
     def weigh(rows: slice) -> np.ndarray:
-        part = streams.part(rows)
-        position, total, lean = part.position, np.zeros(len(part)), np.zeros(len(part))
-        sums = window_sums(part, Terms(terms.pull[rows], terms.weight[rows]))
-        for (pull, weight), shorter, believed, prior in zip(sums, [0, *WINDOWS[:-1]], trust.T, _PRIOR, strict=True):
-            share = believed[part.stream]
+        part, chosen = (
+            streams.part(rows),
+            slice(None) if wanted is None or wanted[rows].all() else np.flatnonzero(wanted[rows]),
+        )
+        position, stream = part.position[chosen], part.stream[chosen]
+        total, lean = np.zeros((2, len(stream)))
+        windows = window_sums(part, Terms(terms.pull[rows], terms.weight[rows]))
+        for sums, shorter, believed, prior in zip(windows, [0, *WINDOWS[:-1]], trust.T, _PRIOR, strict=True):
+            share, (pull, weight) = believed[stream], (values[chosen] for values in sums)
             rise, cost = share * (pull if rises_only else np.abs(pull)), share * weight / 2
             factor = sum(np.exp((size * (rise - size * cost)).clip(-40, _MOST_EVIDENCE)) for size in _SIZES)
             factor = factor * prior * (position >= shorter)  # a young stream has no long windows yet

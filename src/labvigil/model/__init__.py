@@ -1,7 +1,9 @@
 """Train, save and load a model, and screen and monitor with it."""
 
+from labvigil.drift.watched import Watched
 from labvigil.model._files import encode_model, load_model
 from labvigil.model._findings import PROBABILITIES
+from labvigil.model._live_monitoring import monitor_live
 from labvigil.model._model import Model
 from labvigil.model._monitoring import Monitoring, monitor_unseen, monitor_with
 from labvigil.model._screening import Screening, screen_unseen, screen_with
@@ -14,10 +16,12 @@ __all__ = [
     "Monitoring",
     "Screening",
     "State",
+    "Watched",
     "encode_model",
     "encode_state",
     "load_model",
     "load_state",
+    "monitor_live",
     "monitor_unseen",
     "monitor_with",
     "screen_unseen",

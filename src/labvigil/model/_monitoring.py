@@ -1,17 +1,18 @@
 """A signal for each result, and the alarms that follow."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from labvigil.drift.alarms import ALARMS, RERUNS, alarms_of
 from labvigil.drift.analysers import DIFFERENCES, differences
 from labvigil.drift.curves import CURVES, detection_curves
 from labvigil.drift.watch import FEWEST_OF_AN_ANALYTE
+from labvigil.drift.watched import Watched
+from labvigil.expectation.ensemble import Outlook
 from labvigil.model._model import DRIFT, Model
-from labvigil.model._state import State
+from labvigil.model._state import REACH, State
 from labvigil.model._training import TooLittleDataError, patients_of, train_for_monitoring
 from labvigil.results.catalogue import Catalogue
 from labvigil.results.errors import InputError
@@ -26,20 +27,31 @@ class Monitoring:
     """One run of the monitor. Its tables beyond `signals` are worked out when they are first asked for."""
 
     signals: pl.DataFrame  # one row per result
-    points: pl.DataFrame  # every monitored result so far, in streams; `new` marks this run's
+    points: pl.DataFrame  # this run's monitored results, marked `new`, and the recent ones before, in streams
     model: Model | None
     false_alarms_a_month: float
     catalogue: Catalogue
     notes: list[str]
-    state: State | None = None
+    stated: pl.DataFrame = field(default_factory=ALARMS.to_frame)  # the alarms of earlier runs
+    taken_in: State | None = None  # the state with this run's results, but not yet its points
 
     @cached_property
     def _episodes(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         if not (self.model and self.model.watch and self.points.height):
             return ALARMS.to_frame(), RERUNS.to_frame()
         return alarms_of(
-            self.points, self.model.watch, self.model.expectation, self.catalogue, self.false_alarms_a_month
+            self.points,
+            self.model.watch,
+            self.model.expectation,
+            self.catalogue,
+            self.false_alarms_a_month,
+            self.stated,
         )
+
+    @cached_property
+    def state(self) -> State | None:
+        """From which the next run can carry on."""
+        return self.taken_in.settled(self.points, self.alarms) if self.taken_in else None
 
     @property
     def alarms(self) -> pl.DataFrame:
@@ -76,43 +88,58 @@ def monitor_with(
     folds: pl.DataFrame | None = None,
 ) -> Monitoring:
     """Carry on from `state`, if given. With `folds`, the training patients' own, each is judged out of fold."""
+    state, news = (state or State.empty(model.id)).with_results(results, context)
+    histories, events = (
+        table.join(news, on="patient_id", how="semi", maintain_order="left") for table in (state.results, state.context)
+    )
+    run = monitor_news(model, state.watched, REACH, histories, events, news, results, settings, folds)
+    return replace(run, taken_in=state)
+
+
+def monitor_news(
+    model: Model,
+    watched: Watched,
+    reach: int,
+    histories: pl.DataFrame,
+    context: pl.DataFrame,
+    news: pl.DataFrame,
+    results: pl.DataFrame,
+    settings: Settings,
+    folds: pl.DataFrame | None = None,
+) -> Monitoring:
+    """Judge each patient's history anew `since` their `news`, and give the signals of the `results` in it."""
     if not (watch := model.watch):
         why = model.manifest.left_out.get(DRIFT, "it was not trained to")
         raise InputError(f"Model {model.id} cannot monitor analysers: {why}. Train again, on a longer export.")
-    state = (state or State.empty(model.id)).with_results(results, context)
-    touched = pl.col("patient_id").is_in(state.unsettled.implode())
-    theirs = state.results.filter(touched)
-    aligned, notes = model.manifest.scope.aligned(theirs, settings.catalogue)
-    points, since = state.points, state.since
-    if points.height:
-        points = points.filter(~touched | (pl.col("hours") < since))
-    if aligned["analyte"].count():
-        outlook = model.expectation.on(aligned, state.context.filter(touched))
-        if folds is not None:
-            fold = (
-                patients_of(outlook)
-                .join(folds, on="patient_id", how="left", maintain_order="left")["fold"]
-                .fill_null(0)
-            )
-            outlook = replace(outlook, fold=fold.to_numpy())
-        fresh = watch.points(outlook)
-        fresh = fresh.with_columns(name=theirs["analyte"].gather(fresh["row"])).drop("row")
-        fresh = fresh.filter(pl.col("hours") >= since)
-        points = pl.concat([fresh, points], how="diagonal") if points.height else fresh
-    rate = settings.drift.stated("false_alarms_a_month", model.manifest.false_alarms_a_month)
+    aligned, notes = model.manifest.scope.aligned(histories, settings.catalogue)
     if rare := sorted(set(aligned["analyte"].drop_nulls().unique()) - set(watch.analytes)):
         notes.append(f"Not monitored, with under {FEWEST_OF_AN_ANALYTE} results in training: {'; '.join(rare)}.")
+    fresh = pl.DataFrame()
+    if aligned["analyte"].count():
+        fresh = watch.points(_to_judge(model.expectation.on(aligned, context), news, folds))
+        fresh = fresh.with_columns(name=histories["analyte"].gather(fresh["row"])).drop("row")
+    rate = settings.drift.stated("false_alarms_a_month", model.manifest.false_alarms_a_month)
+    points = watched.merged(fresh, news, reach)
     if not points.height:
-        return Monitoring(_unmonitored(results), points, model, rate, settings.catalogue, notes, state.settled(points))
-    points = watch.signals(watch.weighed(points, since), rate)
+        return Monitoring(_unmonitored(results), points, model, rate, settings.catalogue, notes)
+    points = watch.weighed(points, watched.doubts)
+    was_calm = (points["signal"].abs() < 1).fill_null(True).to_numpy() if "signal" in points else True
+    points = watch.signals(points, rate)
     own = points.select("specimen_id", "signal", analyte="name", place=pl.int_range(pl.len()))
     signals = results.join(own, on=_RESULT, how="left", maintain_order="left")
-    new = np.zeros(points.height, bool)
+    new = was_calm & (points["signal"].abs() >= 1).to_numpy()  # a late result can take a later one past the limit
     new[signals["place"].drop_nulls()] = True
     signals = signals.with_columns(alarm=pl.col("signal").abs() >= 1).select(_SHOWN)
-    return Monitoring(
-        signals, points.with_columns(new=new), model, rate, settings.catalogue, notes, state.settled(points)
-    )
+    points = points.with_columns(new=pl.Series(new) & pl.col("due"))
+    return Monitoring(signals, points, model, rate, settings.catalogue, notes, watched.alarms)
+
+
+def _to_judge(outlook: Outlook, news: pl.DataFrame, folds: pl.DataFrame | None) -> Outlook:
+    def of_patient(table: pl.DataFrame, column: str) -> pl.Series:
+        return patients_of(outlook).join(table, on="patient_id", how="left", maintain_order="left")[column]
+
+    fold = None if folds is None else of_patient(folds, "fold").fill_null(0).to_numpy()
+    return replace(outlook, fold=fold, wanted=outlook.draws.hours >= of_patient(news, "since").to_numpy())
 
 
 def monitor_unseen(results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int) -> Monitoring:
@@ -125,7 +152,7 @@ def monitor_unseen(results: pl.DataFrame, context: pl.DataFrame, settings: Setti
         return Monitoring(_unmonitored(results), pl.DataFrame(), None, rate, settings.catalogue, [note])
     monitoring = monitor_with(model, results, context, settings, folds=folds)
     note = "No model was given, so the limits were learnt from this export. A bias that fills most of it is not seen."
-    return replace(monitoring, notes=[note, *monitoring.notes], state=None)
+    return replace(monitoring, notes=[note, *monitoring.notes], taken_in=None)
 
 
 def _unmonitored(results: pl.DataFrame) -> pl.DataFrame:
