@@ -13,7 +13,6 @@ from polars.testing import assert_frame_equal
 
 import labvigil
 from labvigil.formats.messages._identities import survivors
-from labvigil.formats.messages._rows import Merge, Patient
 from labvigil.results.settings import Settings
 from labvigil.simulation.hospital import simulate_hospital
 
@@ -200,8 +199,7 @@ def test_merges_join_histories_once(read, merges, expected):
 
 @given(st.lists(st.tuples(*[st.sampled_from("ABCDE")] * 2), max_size=12))
 def test_whatever_the_merges_each_pair_ends_under_one_id_that_is_not_retired(pairs):
-    ids = {Patient(name): name for name in "ABCDE"}
-    merged = survivors([Merge(Patient(old), Patient(new)) for old, new in pairs], ids, Settings())
+    merged = survivors(pairs, Settings())
     assert all(merged.get(old, old) == merged.get(new, new) for old, new in pairs)
     assert not merged.keys() & set(merged.values())
 

@@ -86,8 +86,9 @@ def write_folder(folder: Path, outputs: "Mapping[str, pl.DataFrame | bytes]") ->
 
 
 def context_table(context: "Source | None", settings: SettingsSource, reading: Reading | None = None) -> pl.DataFrame:
-    """Under the ids that the reading's merges left."""
-    if context is None:
-        return CONTEXT.to_frame()
-    events = read_context(context, load_settings(settings))
-    return events.with_columns(pl.col("patient_id").replace(reading.merged)) if reading else events
+    """With the context that came in the reading's messages, and under the ids that its merges left."""
+    events = CONTEXT.to_frame() if context is None else read_context(context, load_settings(settings))
+    if not reading:
+        return events
+    events = events.with_columns(pl.col("patient_id").replace(reading.merged))
+    return pl.concat([events, reading.context]).unique(maintain_order=True)

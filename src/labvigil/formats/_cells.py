@@ -1,11 +1,14 @@
 """Cells to text. Exports repeat few values many times, so each is worked on once."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import polars as pl
 
 FORMULA_STARTS = r"[=+\-@\t\r]"  # a spreadsheet would run text that starts so; an apostrophe prevents it
+_FEW = 200  # cells, for which a query costs more to plan than a loop does to run
+_NULL = pl.Series([None], dtype=pl.String)
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -13,10 +16,14 @@ def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     text = cells.cast(pl.String)
-    if not text.str.contains(r"^[\s']|\s$|^$|[^ -~]").any():
+    if not text.count() or not text.str.contains(r"^[\s']|\s$|^$|[^ -~]").any():
         return text
     text = text.str.normalize("NFC").str.replace_all("[\u200b\ufeff]", "").str.strip_chars()
     return text.str.replace(f"^'({FORMULA_STARTS})", "$1").replace("", None)
+
+
+def nulls(count: int) -> pl.Series:
+    return _NULL.new_from_index(0, count)
 
 
 def each_distinct(cells: pl.Series, parse: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
@@ -28,5 +35,8 @@ def each_distinct(cells: pl.Series, parse: Callable[[pl.Series], pl.DataFrame]) 
 
 def mapped(cells: pl.Series, meaning: Callable[[str], Any], dtype: Any = pl.String) -> pl.Series:
     """`meaning` of each cell, for columns with few distinct values."""
+    if len(cells) <= _FEW:
+        meaning = cache(meaning)
+        return pl.Series(cells.name, [None if text is None else meaning(text) for text in cells.to_list()], dtype)
     meanings: Mapping[str, Any] = {text: meaning(text) for text in cells.drop_nulls().unique()}
     return cells.replace_strict(meanings, default=None, return_dtype=dtype).cast(dtype)

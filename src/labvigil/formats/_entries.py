@@ -3,7 +3,7 @@
 import polars as pl
 
 from labvigil.formats import _vocabulary as words
-from labvigil.formats._cells import as_text, mapped
+from labvigil.formats._cells import as_text, mapped, nulls
 from labvigil.formats._columns import is_comment, is_long, roles_of
 from labvigil.formats._ledger import SheetRead, leave_out
 from labvigil.formats._numbers import comparators, parse_numbers
@@ -73,7 +73,7 @@ def _roles(cells: pl.DataFrame, settings: Settings) -> _Roles:
 
 
 def _column(cells: pl.DataFrame, roles: _Roles, role: Role) -> pl.Series:
-    return cells[roles[role]] if role in roles else pl.repeat(None, cells.height, dtype=pl.String, eager=True)
+    return cells[roles[role]] if role in roles else nulls(cells.height)
 
 
 def _values(results: pl.DataFrame, header: str, sheet: Sheet, settings: Settings) -> pl.DataFrame:
@@ -82,8 +82,8 @@ def _values(results: pl.DataFrame, header: str, sheet: Sheet, settings: Settings
     def parsed(cells: pl.Series) -> pl.DataFrame:
         return parse_numbers(cells.alias(header), mark=settings.decimal_mark, spreadsheet=sheet.spreadsheet)
 
-    number = parsed(results["number"])
-    text = parsed(results.select(pl.when(number["value"].is_null()).then("value")).to_series())
+    number, written = parsed(results["number"]), results["value"]
+    text = parsed(written.set(number["value"].is_not_null(), None) if number["value"].count() else written)
     typed = results["value"] if results["value"].dtype == pl.String else _column(results, {}, "value")
     return results.select(
         name=as_text(results["analyte"]),

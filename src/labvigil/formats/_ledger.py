@@ -1,11 +1,12 @@
 """The account of a reading: every row is either used or counted under a reason."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import polars as pl
 
 from labvigil.results.errors import InputError
+from labvigil.results.table import CONTEXT
 from labvigil.results.wording import listed
 
 _MOSTLY_DISCARDED_FROM = 5  # results
@@ -29,6 +30,7 @@ class Reading:
     left_out: pl.DataFrame  # reason, test, count
     notes: list[str]
     merged: dict[str, str]  # retired patient ids, to those that they now go by
+    context: pl.DataFrame = field(default_factory=CONTEXT.to_frame)  # that came in messages
 
     def not_empty(self) -> Self:
         if self.results.is_empty():

@@ -1,6 +1,5 @@
 """A laboratory's tests to analytes. Two tests are never merged on a guess."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -57,15 +56,20 @@ def read_codes(source: Source, settings: Settings) -> dict[str, Test]:
     return tests
 
 
-def name_analytes(entries: pl.DataFrame, codes: dict[str, Test], settings: Settings) -> tuple[pl.DataFrame, list[str]]:
-    """Add `analyte`, or `describes` for a test that describes the specimen; and notes for the user."""
+def name_analytes(
+    entries: pl.DataFrame, codes: dict[str, Test], settings: Settings, holders: dict[str, dict[str, str]] | None = None
+) -> tuple[pl.DataFrame, list[str]]:
+    """Add `analyte`, or `describes` for a test that describes the specimen; and notes for the user.
+
+    `holders` has the name given to each test of an analyte in earlier parts of a stream. It is added to.
+    """
     entries = entries.with_columns(percent=pl.col("unit").eq_missing("%"))
     chosen = {name_key(test): analyte for test, analyte in settings.tests.items()}
     same_test = pl.coalesce("test_code", pl.col("name").str.to_lowercase(), "loinc")
     seen = (
         entries.group_by(_KEY).len().cast({"len": pl.Int64}).sort(-pl.sum("len").over(same_test), -pl.col("len"), *_KEY)
     )
-    rows, holders, unlisted = [], defaultdict[str, dict[str, str]](dict), set()
+    rows, holders, unlisted = [], {} if holders is None else holders, set()
     for code, name, loinc, percent, _ in seen.rows():
         test = codes.get(code or name) or Test(code, name, loinc=loinc)
         label = test.name or test.code or test.loinc or ""
@@ -78,7 +82,8 @@ def name_analytes(entries: pl.DataFrame, codes: dict[str, Test], settings: Setti
             identity = "gas" if test.loinc in words.GAS_CODES else test.loinc or test.code or name_key(label)
             if analyte not in settings.catalogue:
                 analyte = next((held for held in holders if held.casefold() == analyte.casefold()), analyte)
-            analyte = holders[analyte].setdefault(identity, apart if holders[analyte] else analyte)
+            named = holders.setdefault(analyte, {})
+            analyte = named.setdefault(identity, apart if named else analyte)
             if (not test.name and analyte not in settings.catalogue) or label.isdigit():
                 unlisted.add(label)
         rows.append(
@@ -86,16 +91,16 @@ def name_analytes(entries: pl.DataFrame, codes: dict[str, Test], settings: Setti
         )
     added = ("analyte", "describes", "reason", "code", "test_name", "listed_unit")
     schema = pl.Schema([*seen.drop("len").schema.items(), *((column, pl.String()) for column in added)])
-    named = entries.join(pl.DataFrame(rows, schema, orient="row"), on=_KEY, nulls_equal=True, maintain_order="left")
+    table = entries.join(pl.DataFrame(rows, schema, orient="row"), on=_KEY, nulls_equal=True, maintain_order="left")
     implied = pl.coalesce("loinc", "code").replace_strict(words.GAS_CODES, default=None, return_dtype=pl.String)
     untyped = pl.col("specimen_type").fill_null("blood") == "blood"
-    named = named.with_columns(
+    table = table.with_columns(
         pl.coalesce(pl.when(untyped).then(implied), "specimen_type").alias("specimen_type"),
         leave_out(pl.lit(True), pl.col("reason")),
         test_code="code",
         unit=pl.coalesce("unit", "listed_unit"),
     )
-    return named.drop("name", "loinc", "percent", "reason", "code", "listed_unit"), _notes(
+    return table.drop("name", "loinc", "percent", "reason", "code", "listed_unit"), _notes(
         holders, unlisted, bool(codes)
     )
 

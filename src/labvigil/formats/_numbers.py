@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from labvigil.formats._cells import as_text, each_distinct, mapped
+from labvigil.formats._cells import as_text, each_distinct, mapped, nulls
 from labvigil.results.errors import InputError
 from labvigil.results.units import parse_unit
 
@@ -13,6 +13,7 @@ _RESULT = (
 )
 _FLAG = r"(?i)(^|\s)\(?(h|l|hh|ll|high|low|a|c|ha?emoly[sz]ed|lipa?emic|icteric)\)?$|[*!↑↓]+$"
 _GROUPED = {",": r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$", ".": r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$"}
+_PLAIN = r"^-?[0-9]{1,15}(\.[0-9]+)?$"
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -22,10 +23,12 @@ def parse_numbers(cells: pl.Series, *, mark: str | None = None, spreadsheet: boo
     >>> parse_numbers(pl.Series(["< 0,002", "1.250", "4,1 H", "see comment"]))["value"].to_list()
     [0.002, 1250.0, 4.1, None]
     """
-    if cells.dtype.is_numeric():
-        nothing = pl.lit(None, pl.String)
-        parsed = cells.cast(pl.String if cells.dtype == pl.Float32 else pl.Float64).cast(pl.Float64).to_frame("value")
-        parsed = parsed.with_columns(comparator=nothing, unit=nothing)
+    plain = not cells.count() or (cells.dtype == pl.String and mark != "," and cells.str.contains(_PLAIN).all())
+    if plain or cells.dtype.is_numeric():
+        value = cells.cast(pl.String if cells.dtype == pl.Float32 else pl.Float64).cast(pl.Float64)
+        parsed = pl.DataFrame({"value": value, "comparator": nulls(len(cells)), "unit": nulls(len(cells))})
+        if plain:
+            return parsed
     else:
         parsed = each_distinct(as_text(cells), lambda distinct: _parse(distinct, mark, spreadsheet))
     return parsed.with_columns(pl.when(pl.col("value").is_finite()).then("value"))
@@ -33,6 +36,8 @@ def parse_numbers(cells: pl.Series, *, mark: str | None = None, spreadsheet: boo
 
 def comparators(cells: pl.Series) -> pl.Series:
     """The comparator that each cell starts with."""
+    if not cells.count() or (cells.dtype == pl.String and cells.str.contains(_PLAIN).all()):
+        return nulls(len(cells))
     return each_distinct(as_text(cells), lambda text: _plain(text).str.extract(r"^([<>]=?)").to_frame()).to_series()
 
 

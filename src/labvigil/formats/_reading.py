@@ -42,7 +42,7 @@ def read_results(sources: Sequence[Source], codes: "Source | None", settings: Se
         for sheet in read_sheets(source, lambda header: lacks(header, settings), settings.encoding, inbox.take):
             enter(sheet)
     tables = len(parts)
-    messages, merged, remarks = inbox.emptied()
+    messages, context, merged, remarks = inbox.emptied()
     for sheet in messages:
         enter(sheet)
     # Files of messages are one feed, in which two tests of one name must stay apart.
@@ -59,7 +59,7 @@ def read_results(sources: Sequence[Source], codes: "Source | None", settings: Se
     left_out = fates.filter(~usable).group_by(reason="left_out", test="analyte").len("count")
     results = conform(kept.filter(usable).sort(hours(), "specimen", "analyte"))
     notes += _unknown_types(fates) + _like_ids(results) + _idle_settings(entries, settings)
-    reading = Reading(results, sheets, left_out, list(dict.fromkeys(notes)), merged)
+    reading = Reading(results, sheets, left_out, list(dict.fromkeys(notes)), merged, context)
     return reading if messages else reading.not_empty()
 
 

@@ -9,21 +9,23 @@ from labvigil.results.errors import InputError
 from labvigil.results.settings import Settings
 from labvigil.results.table import GAS_TYPES, INTERFERENCES, hours
 
-NON_NUMERIC = "not a number"
-_SAME_SPECIMEN_HOURS = 6  # some systems stamp each test of one tube with its own time
+NON_NUMERIC, REPEATED, REPLACED = "not a number", "repeated row", "replaced by a later result"
+MIXED_CLOCKS = (
+    "Some collection times have an offset from UTC and some have none. "
+    'Set time_zone to the laboratory\'s, such as time_zone = "Europe/London".'
+)
+TIME_IN_AN_ID = "%Y-%m-%dT%H:%M:%S"  # of a specimen that came without one
+SAME_SPECIMEN_HOURS = 6  # some systems stamp each test of one tube with its own time
 
 
 def identify(entries: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """Give each specimen one id of its own and one time, and number it in `specimen`."""
     if 0 < entries["utc_offset"].null_count() < entries.height:
-        raise InputError(
-            "Some collection times have an offset from UTC and some have none. "
-            'Set time_zone to the laboratory\'s, such as time_zone = "Europe/London".'
-        )
-    made_up = pl.format("{}@{}", "patient_id", pl.col("collected_at").dt.to_string("%Y-%m-%dT%H:%M:%S"))
+        raise InputError(MIXED_CLOCKS)
     if entries["specimen_id"].has_nulls():
+        made_up = pl.format("{}@{}", "patient_id", pl.col("collected_at").dt.to_string(TIME_IN_AN_ID))
         entries = entries.with_columns(pl.col("specimen_id").fill_null(made_up))
-    entries = entries.with_columns(hours=hours(), given=pl.col("specimen_id").is_not_null())
+    entries = entries.with_columns(hours=hours())
     tube = ["specimen_id", "patient_id"]
     stamps = entries.select(*tube, "hours", "collected_at", "utc_offset").unique([*tube, "hours"])
     notes = []
@@ -36,13 +38,13 @@ def identify(entries: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
             )
         entries = entries.drop("collected_at", "utc_offset").join(stamps, on=[*tube, "hours"], maintain_order="left")
         entries = entries.with_columns(specimen_id="own_id").drop("own_id")
-    return entries.with_columns(specimen=pl.col("specimen_id").rank("dense")).drop("hours", "given"), notes
+    return entries.with_columns(specimen=pl.col("specimen_id").rank("dense")).drop("hours"), notes
 
 
 def _disentangled(entries: pl.DataFrame, stamps: pl.DataFrame) -> pl.DataFrame:
     tube, at = ["specimen_id", "patient_id"], pl.col("hours")
     stamps = stamps.sort(*tube, "hours").with_columns(
-        visit=(at.diff().over(tube) > _SAME_SPECIMEN_HOURS).fill_null(True).cum_sum()
+        visit=(at.diff().over(tube) > SAME_SPECIMEN_HOURS).fill_null(True).cum_sum()
     )
     # A test at two collection times is a timed series under one accession number, so two specimens.
     series = (
@@ -115,6 +117,8 @@ def describe(entries: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 
 
 def _about_interference(text: pl.Series) -> pl.Series:
+    if not text.count():
+        return text
     return pl.select(pl.when(text.str.contains("(?i)moly|ha?em|i[ck]ter|lip")).then(text)).to_series()
 
 
@@ -132,8 +136,8 @@ def settle(entries: pl.DataFrame) -> pl.DataFrame:
             pl.when(value.is_null() & ~pl.col("withdrawn"))
             .then(pl.lit(NON_NUMERIC))
             .when(value.eq_missing(value.last().over(test)))
-            .then(pl.lit("repeated row"))
-            .otherwise(pl.lit("replaced by a later result"))
+            .then(pl.lit(REPEATED))
+            .otherwise(pl.lit(REPLACED))
         )
         losers = (
             rivals.with_columns(left_out=reason).filter(pl.col("row") != pl.col("row").last().over(test)).sort("row")

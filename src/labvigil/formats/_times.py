@@ -1,5 +1,8 @@
 """Dates and times as typed, to the wall clock and its offset from UTC."""
 
+import re
+from datetime import datetime, timedelta
+
 import polars as pl
 
 from labvigil.formats._cells import as_text, each_distinct
@@ -14,6 +17,8 @@ _DATE = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?<a>\d{4}|\d\d?|[a-z]{3,9})[-/., ]+(?<b>\d\d?|[a-z]{3,9})[-/., ]+(?<c>\d{4}|\d\d?)"
 )
+_STANDARD = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:?\d\d)?)?")
+_FEW_TIMES, _MINUTE = 2000, timedelta(minutes=1)
 _SPREADSHEET_DAY_ZERO = -25_569  # in days since 1970
 
 
@@ -27,6 +32,8 @@ def parse_times(cells: pl.Series, order: str | None, zone: str | None) -> tuple[
         aware = getattr(cells.dtype, "time_zone", None)
         at = (cells.dt.replace_time_zone(None) if aware else cells).cast(pl.Datetime("us"))
         times = at.to_frame("at").with_columns(utc_offset=_offset(cells) if aware else pl.lit(None, pl.Int32))
+    elif (standard := _standard(cells)) is not None:
+        times = standard
     else:
 
         def parse(distinct: pl.Series) -> pl.DataFrame:
@@ -37,6 +44,21 @@ def parse_times(cells: pl.Series, order: str | None, zone: str | None) -> tuple[
 
         times = each_distinct(as_text(cells), parse)
     return (in_zone(times, zone) if zone else times), order
+
+
+def _standard(cells: pl.Series) -> pl.DataFrame | None:
+    """A few times in ISO 8601, as a live message has them, without the cost of looking for every other form."""
+    if len(cells) > _FEW_TIMES or (cells.count() and cells.dtype != pl.String):
+        return None
+    written = cells.to_list()
+    try:
+        known = {text: datetime.fromisoformat(text) for text in set(written) if text and _STANDARD.fullmatch(text)}
+        times = [text if text is None else known[text] for text in written]
+    except (ValueError, KeyError):
+        return None
+    at = pl.Series("at", [time and time.replace(tzinfo=None) for time in times], pl.Datetime("us"))
+    offsets = (time.utcoffset() if time else None for time in times)
+    return pl.DataFrame([at, pl.Series("utc_offset", [o if o is None else o // _MINUTE for o in offsets], pl.Int32)])
 
 
 def in_zone(times: pl.DataFrame, zone: str) -> pl.DataFrame:

@@ -116,6 +116,11 @@ def is_correction(status: str) -> bool:
     return bool(re.match(r"(?i)(c$|correct|amend|modif|revis)", status))
 
 
+def is_final(status: str) -> bool:
+    """Whether the result has been verified, and so released. U is HL7's change of status to final."""
+    return is_correction(status) or bool(re.match(r"(?i)([fu]$|final|verified|released|authori[sz]ed)", status))
+
+
 def is_preliminary(status: str) -> bool:
     return bool(re.match(r"(?i)([pi]$|prelim|pending|unverified)", status))
 

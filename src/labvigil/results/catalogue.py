@@ -4,7 +4,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, Literal
 
@@ -67,6 +67,7 @@ _INHERITED = {"unit", "other_units", "unit_offsets", "charge", "typical", "criti
 _UNKNOWN = Analyte()
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """A name without the case, spacing and spelling in which laboratories differ.
 
@@ -144,6 +145,8 @@ class Catalogue:
         """The results in each analyte's unit of `units`, with a null value where no factor is known."""
         pairs = results.select("analyte", "unit").unique().rows()
         factors = [(a, u, units.get(a) or u, *(self.conversion(a, u, units.get(a)) or (None, None))) for a, u in pairs]
+        if all((unit, 1, 0) == tuple(target) for _, unit, *target in factors):
+            return results
         schema = {"analyte": pl.String, "unit": pl.String, "to": pl.String, "factor": pl.Float64, "offset": pl.Float64}
         table = pl.DataFrame(factors, schema, orient="row")
         same = (pl.col("factor") == 1) & (pl.col("offset") == 0)

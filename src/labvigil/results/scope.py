@@ -67,8 +67,27 @@ class Scope(BaseModel):
             has_history=(times - 1).sum() >= _FEWEST_REPEATS,
         )
 
-    def aligned(self, results: pl.DataFrame, catalogue: Catalogue) -> tuple[pl.DataFrame, list[str]]:
-        """The same rows under the model's names and units, with a null analyte where it cannot judge; and notes."""
+    def aligned(
+        self, results: pl.DataFrame, catalogue: Catalogue, doubted: dict[str, str] | None = None
+    ) -> tuple[pl.DataFrame, list[str]]:
+        """The same rows under the model's names and units, with a null analyte where it cannot judge; and notes.
+
+        `doubted` is from `doubted_units`, where a larger sample than these results has been looked at.
+        """
+        analyte, results = pl.col("analyte"), self._renamed(results)
+        refused = self.doubted_units(results, catalogue) if doubted is None else dict(doubted)
+        results = catalogue.converted(results, self.units)
+        if results["value"].has_nulls():
+            refused |= {
+                name: f"its unit, {unit}, cannot be converted to the model's {self.units[name]}"
+                for name, unit in results.filter(pl.col("value").is_null()).select("analyte", "unit").unique().rows()
+            }
+        notes = [f"{name} was not checked: {why}." for name, why in sorted(refused.items())]
+        judged = analyte.is_in([name for name in self.units if name not in refused])
+        judged &= spoilt_by(results, catalogue).is_null()
+        return results.with_columns(analyte=pl.when(judged & self.covers_age()).then(analyte)), notes
+
+    def _renamed(self, results: pl.DataFrame) -> pl.DataFrame:
         analyte, code = pl.col("analyte"), pl.col("test_code")
         if self.codes and results["test_code"].count():
             known = code.replace_strict(self.codes, default=None)
@@ -76,17 +95,19 @@ class Scope(BaseModel):
             results = results.with_columns(
                 analyte=pl.coalesce(known, pl.when(code.is_null() | ~analyte.is_in(held.implode())).then(analyte))
             )
-        unstated = pl.col("unit").is_null() | analyte.is_in([name for name, unit in self.units.items() if not unit])
-        medians = (
-            results.filter(unstated & analyte.is_not_null())
-            .group_by("analyte")
-            .agg(pl.median("value"), pl.col("patient_id").n_unique())
-        )
-        results = catalogue.converted(results, self.units)
-        refused = {
-            name: f"its unit, {unit}, cannot be converted to the model's {self.units[name]}"
-            for name, unit in results.filter(pl.col("value").is_null()).select("analyte", "unit").unique().rows()
-        }
+        return results
+
+    def unitless(self, results: pl.DataFrame) -> pl.DataFrame:
+        """The results whose unit, here or in training, was not stated."""
+        analyte, unknown = pl.col("analyte"), [name for name, unit in self.units.items() if not unit]
+        if not unknown and not results["unit"].has_nulls():
+            return results.clear()
+        return self._renamed(results).filter(pl.col("unit").is_null() | analyte.is_in(unknown), analyte.is_not_null())
+
+    def doubted_units(self, results: pl.DataFrame, catalogue: Catalogue) -> dict[str, str]:
+        """The analytes without a stated unit whose size shows that it is not the model's, and why."""
+        refused = {}
+        medians = self.unitless(results).group_by("analyte").agg(pl.median("value"), pl.col("patient_id").n_unique())
         for name, median, patients in medians.rows():
             low, high = self.usual.get(name, (median, median))
             # A few patients may all be ill, so for them it takes another unit that fits well and is far off.
@@ -96,10 +117,7 @@ class Scope(BaseModel):
                 refused[name] = (
                     f"its median is {median:g} but was {low:g} to {high:g} in training, so its unit seems to differ"
                 )
-        notes = [f"{name} was not checked: {why}." for name, why in sorted(refused.items())]
-        judged = analyte.is_in([name for name in self.units if name not in refused])
-        judged &= spoilt_by(results, catalogue).is_null()
-        return results.with_columns(analyte=pl.when(judged & self.covers_age()).then(analyte)), notes
+        return refused
 
     def factors(self, catalogue: Catalogue) -> dict[str, float]:
         """From the catalogue's unit to the model's, where that is known. Size tells an unstated unit."""

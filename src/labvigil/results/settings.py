@@ -4,13 +4,14 @@ import codecs
 import tomllib
 from collections.abc import Mapping
 from functools import cached_property
+from ipaddress import ip_network
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
 
 from bs4.dammit import UnicodeDammit
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, HttpUrl, IPvAnyNetwork, PositiveFloat, ValidationError, field_validator, model_validator
 
 from labvigil.results.catalogue import Analyte, Catalogue, Interference, Section
 from labvigil.results.errors import InputError
@@ -44,6 +45,40 @@ class Drift(Section):
     false_alarms_a_month: Annotated[float, Field(gt=0, le=1000)] = 2.0  # episodes, for the whole laboratory
 
 
+class Service(Section):
+    """Where `serve` listens, what it never holds, and how long it keeps what."""
+
+    tls_certificate: Path | None = None
+    tls_key: Path | None = None
+    behind_proxy: bool = False
+    proxy_addresses: tuple[IPvAnyNetwork, ...] = (ip_network("127.0.0.1"), ip_network("::1"))
+    allowed_senders: tuple[IPvAnyNetwork, ...] = ()
+    never_hold_wards: tuple[str, ...] = ()
+    never_hold_tests: tuple[str, ...] = ()
+    final_means_released: bool = True
+    escalate_after_minutes: PositiveFloat = 30
+    keep_days: Annotated[float, Field(ge=1, le=36_500)] | None = None
+
+
+class Lis(Section):
+    """Where verdicts go."""
+
+    mllp: Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")] | None = None
+    webhook: HttpUrl | None = None
+    token_file: Path | None = None
+    ca_certificate: Path | None = None
+    unencrypted: bool = False
+    application: str = ""
+    facility: str = ""
+    heartbeat_seconds: Annotated[float, Field(ge=0.1, le=3600)] = 30
+
+    @model_validator(mode="after")
+    def _one_way(self) -> "Lis":
+        if self.mllp and self.webhook:
+            raise ValueError("should give either mllp or webhook")
+        return self
+
+
 class Settings(Section):
     dates: Literal["day-first", "month-first"] | None = None
     decimal_mark: Literal[".", ","] | None = None
@@ -63,6 +98,8 @@ class Settings(Section):
     budget: Budget = Budget()
     prevalence: Prevalence = Prevalence()
     drift: Drift = Drift()
+    service: Service = Service()
+    lis: Lis = Lis()
 
     @field_validator("time_zone")
     @classmethod

@@ -4,7 +4,8 @@ import polars as pl
 
 INTERFERENCES = ("haemolysis", "icterus", "lipaemia")
 GAS_TYPES = ("arterial", "venous", "central venous", "mixed venous", "capillary")
-CONTEXT_KINDS = ("transfusion", "dialysis", "spo2", "arterial_map", "fio2")
+TREATMENTS = ("transfusion", "dialysis")
+CONTEXT_KINDS = (*TREATMENTS, "spo2", "arterial_map", "fio2")
 
 RESULTS = pl.Schema(
     {

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from labvigil.formats._vocabulary import VITAL_SIGN, not_a_blood_test
+from labvigil.formats.messages._events import context_kind, is_denied
 from labvigil.formats.messages._resources import MOST_NESTING, Resource, Resources, items, text
-from labvigil.formats.messages._rows import CONDITIONS, NOT_A_TEST, SPECIMEN_CODES, Merge, Patient, Row
+from labvigil.formats.messages._rows import CONDITIONS, NOT_A_TEST, SPECIMEN_CODES, Event, Merge, Message, Patient, Row
 
 _LOINC, _CATEGORIES = "http://loinc.org", "/observation-category"
 _VOID = ("cancelled", "entered-in-error")
@@ -24,15 +25,37 @@ class Fhir:
         }
         self._patients: dict[Resource, Patient] = {}
 
-    def merges(self, person: Resource) -> Iterator[Merge]:
+    def read(self, resource: Resource) -> Message:
+        message = Message([], [], [], [])
+        if resource.type == "Patient":
+            message.merges.extend(self._merges(resource))
+        elif resource.type == "Procedure":
+            message.events.extend(self._treatments(resource))
+        elif resource.type == "Observation":
+            for row, kind in self._rows(resource):
+                message.rows.append(row._replace(left_out=VITAL_SIGN) if kind else row)
+                if kind and not is_denied(kind, row.value):
+                    void = row.status in _VOID
+                    message.events.append(Event(row.patient_id, row.authority, row.collected_at, kind, row.value, void))
+        return message
+
+    def _treatments(self, procedure: Resource) -> Iterator[Event]:
+        own = procedure.content
+        kind, status = context_kind(_codes(own), _words(own, "code")), text(own, "status")
+        if kind and status in ("in-progress", "completed", "stopped", "entered-in-error"):
+            patient, _ = self._patient(procedure, own.get("subject"))
+            at = text(own, "performedDateTime") or text(own, "performedPeriod", "start")
+            yield Event(*patient, at, kind, withdrawn=status in _VOID)
+
+    def _merges(self, person: Resource) -> Iterator[Merge]:
         for link in items(person.content, "link"):
             if (kind := text(link, "type")) in ("replaced-by", "replaces"):
                 for reference in items(link, "other"):
                     pair = self._identity(person), self._patient(person, reference)[0]
                     yield Merge(*(pair if kind == "replaced-by" else pair[::-1]))
 
-    def rows(self, observation: Resource) -> Iterator[Row]:
-        """One for the Observation, and one for each of its components."""
+    def _rows(self, observation: Resource) -> Iterator[tuple[Row, str | None]]:
+        """One for the Observation, and one for each of its components; with its kind, if it is context."""
         line, own = [observation], observation.content
         while len(line) < MOST_NESTING and (parent := self._parents.get(line[-1])):
             line.append(parent)
@@ -60,7 +83,7 @@ class Fhir:
         collected = text(specimen, "collection", "collectedDateTime") or text(
             specimen, "collection", "collectedPeriod", "start"
         )
-        kind = text(specimen, "type", "coding", "code")
+        material = text(specimen, "type", "coding", "code")
         statuses = [text(one.content, "status") for one in line]
         notes = [*items(own, "note", "text"), *items(specimen, "note", "text"), _words(specimen, "condition")]
         notes += [CONDITIONS.get(text(coding, "code")) for coding in items(specimen, "condition", "coding")]
@@ -75,15 +98,18 @@ class Fhir:
             "ward": text(encounter, "location", "location", "display"),
             "analyser": text(own, "device", "display") or "".join(map(_id, items(own, "device"))),
             "sex": text(person, "gender"),
+            "patient_name": ", ".join(filter(None, (text(person, "name", part) for part in ("family", "given"))))
+            or text(person, "name", "text"),
             "born_on": text(person, "birthDate"),
-            "specimen_type": _words(specimen, "type") or SPECIMEN_CODES.get(kind, kind),
+            "specimen_type": _words(specimen, "type") or SPECIMEN_CODES.get(material, material),
             "comment": ". ".join(note for note in notes if note and isinstance(note, str)),
         }
         category, components = _other_category(own), items(own, "component")
         for part in (own, *components):
             test = _test(part)
             heading = part is own and not test["value"] and (components or "hasMember" in own)
-            yield Row(**shared, **test, left_out=category or NOT_A_TEST * bool(heading))
+            kind = context_kind(_codes(part), test["analyte"], vital=category == VITAL_SIGN)
+            yield Row(**shared, **test, left_out=category or NOT_A_TEST * bool(heading)), kind
 
     def _content(self, resource: Resource, reference: Any) -> dict[str, Any]:
         return found.content if (found := self._known.followed(resource, reference)) else {}
@@ -118,6 +144,10 @@ def _id(reference: Any) -> str:
 
 def _words(item: Any, key: str) -> str:
     return text(item, key, "text") or text(item, key, "coding", "display")
+
+
+def _codes(item: Any) -> list[str]:
+    return [text(coding, "code") for coding in items(item, "code", "coding")]
 
 
 def _other_category(observation: dict[str, Any]) -> str:

@@ -1,11 +1,21 @@
-"""The meaning of an HL7 v2 message: the results of an ORU or OUL, and the merges of an ADT."""
+"""The meaning of an HL7 v2 message: the results of an ORU or OUL, the merges of an ADT, and the context in any."""
 
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from labvigil.formats._vocabulary import VITAL_SIGN
-from labvigil.formats.messages._rows import CONDITIONS, NOT_A_TEST, SPECIMEN_CODES, Merge, Patient, Row
+from labvigil.formats._vocabulary import VITAL_SIGN, is_withdrawn
+from labvigil.formats.messages._events import context_kind, is_denied, may_be_red_cells
+from labvigil.formats.messages._rows import (
+    CONDITIONS,
+    NOT_A_TEST,
+    OWN_CODES,
+    SPECIMEN_CODES,
+    Event,
+    Merge,
+    Message,
+    Patient,
+    Row,
+)
 from labvigil.formats.messages._segments import Segment, segments_of
 
 CUT_SHORT = "message cut short"
@@ -32,12 +42,6 @@ class _Order:
     results: list[tuple[Segment, list[str]]] = field(default_factory=list)  # each with its notes
 
 
-class Message(NamedTuple):
-    rows: list[Row]
-    merges: list[Merge]
-    cancelled: list[str]  # orders
-
-
 def read_message(message: str, authority: str | None) -> Message:
     """A row for every OBX, whether or not it is usable. Of a patient's ids, that of `authority` is preferred."""
     header, *segments = segments_of(message)
@@ -45,13 +49,21 @@ def read_message(message: str, authority: str | None) -> Message:
     zone = "".join(re.findall(r"[-+]\d{4}$", sent))
     orders = _orders(header, segments)
     rows = [row for order in orders for row in _rows(order, sent, zone, authority)]
-    if header.text(9) not in ("ORU", "OUL"):
-        rows = [row._replace(left_out=NOT_A_TEST) for row in rows]
+    observations, events = (result for order in orders for result, _ in order.results), []
     if segments and segments[-1].name == "OBX" and not segments[-1].text(11) and message[-1] not in "\r\n\x1c":
         rows[-1] = rows[-1]._replace(left_out=CUT_SHORT)  # "14" may be all that is left of "140"
+    for place, (row, result) in enumerate(zip(rows, observations, strict=True)):
+        if row.left_out != CUT_SHORT and (kind := context_kind((row.test_code, row.loinc), row.analyte)):
+            rows[place] = row._replace(left_out=VITAL_SIGN)
+            if not is_denied(kind, row.value):
+                at = _time(result.text(14), zone) or row.collected_at
+                events.append(Event(row.patient_id, row.authority, at, kind, row.value, is_withdrawn(row.status)))
+    if header.text(9) not in ("ORU", "OUL"):
+        rows = [row._replace(left_out=NOT_A_TEST) for row in rows]
+        events += _transfusions(segments, zone, authority)
     event = header.text(9, 2) or next((segment.text(1) for segment in segments if segment.name == "EVN"), "")
     cancelled = [_order_key(order, authority) for order in orders if order.request.text(25) == "X"]
-    return Message(rows, _merges(segments, authority) if event in _MERGES else [], cancelled)
+    return Message(rows, events, _merges(segments, authority) if event in _MERGES else [], cancelled)
 
 
 def _orders(header: Segment, segments: list[Segment]) -> list[_Order]:
@@ -95,6 +107,7 @@ def _rows(order: _Order, sent: str, zone: str, authority: str | None) -> list[Ro
     requested_id, requested_at = request.text(3) or request.text(2), _time(request.text(7), zone)
     tubes = [_Tube.of(specimen, zone) for specimen in order.specimens]
     key, source = _order_key(order, authority), request.text(15, 1, 2) or request.text(15)
+    name = ", ".join(filter(None, (person.text(5), person.text(5, 2))))
     for result, notes in order.results:
         named = result.text(33, 2) or result.text(33)
         tube = next((tube for tube in tubes if named and tube.id == named), None) or _Tube.shared_by(tubes)
@@ -118,7 +131,8 @@ def _rows(order: _Order, sent: str, zone: str, authority: str | None) -> list[Ro
                 born_on=born,
                 specimen_type=tube.type or source,
                 comment=". ".join(filter(None, [*order.notes, *notes, tube.condition])),
-                left_out=VITAL_SIGN if "MDC" in codes else NOT_A_TEST * _is_answer(result),
+                left_out=VITAL_SIGN if "MDC" in codes else NOT_A_TEST * _is_no_result(result),
+                patient_name=name,
             )
         )
     return rows
@@ -155,9 +169,9 @@ class _Tube:
 _NO_TUBE = _Tube()
 
 
-def _is_answer(result: Segment) -> bool:
-    """To a question that was asked with the order."""
-    return result.text(11) == "O" or result.text(29) == "QST"
+def _is_no_result(result: Segment) -> bool:
+    """The answer to a question that was asked with the order, or part of a verdict."""
+    return result.text(11) == "O" or result.text(29) == "QST" or result.text(3).startswith(OWN_CODES)
 
 
 def _value(result: Segment) -> str:
@@ -196,6 +210,19 @@ def _patient(segment: Segment, place: int, authority: str | None) -> Patient | N
         if (number := segment.text(place, repeat=repeat))
     }
     return ids[min(ids, key=rank)] if ids else None
+
+
+def _transfusions(segments: list[Segment], zone: str, authority: str | None) -> list[Event]:
+    """The units that a BTS message reports as transfused, with or without a reaction."""
+    events, patient = [], None
+    for unit in segments:
+        if unit.name == "PID":
+            patient = _patient(unit, 3, authority)
+        elif unit.name == "BTX" and patient and unit.text(11) in ("TX", "TR"):
+            at, commercial = _time(unit.text(16) or unit.text(13), zone), unit.text(5)
+            if may_be_red_cells(unit.text(3, 2) or unit.text(3)) and not commercial:
+                events.append(Event(*patient, at, "transfusion", withdrawn=is_withdrawn(unit.text(12))))
+    return events
 
 
 def _merges(segments: list[Segment], authority: str | None) -> list[Merge]:

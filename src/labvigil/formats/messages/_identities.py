@@ -1,15 +1,20 @@
 """Which ids are one patient, and which only look alike."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 
 from labvigil.formats._vocabulary import is_nobody
-from labvigil.formats.messages._rows import Merge, Patient
+from labvigil.formats.messages._rows import Patient
 from labvigil.results.settings import Settings
 
 
-def distinct_ids(patients: Iterable[Patient], settings: Settings) -> dict[Patient, str]:
-    """An id stays as it is, so that it matches the exports, unless another authority could have given it out too."""
+def distinct_ids(
+    patients: Iterable[Patient], settings: Settings, first: Mapping[str, str] | None = None
+) -> dict[Patient, str]:
+    """An id stays as it is, so that it matches the exports, unless another authority could have given it out too.
+
+    In a stream nobody is renamed, so there an id stays with the authority that was `first` to use it.
+    """
     patients, authorities = set(patients), defaultdict[str, set[str]](set)
     for patient in patients:
         authorities[patient.id] |= {patient.authority} - {""}
@@ -17,13 +22,13 @@ def distinct_ids(patients: Iterable[Patient], settings: Settings) -> dict[Patien
     def plain(patient: Patient) -> bool:
         if not patient.authority or patient.id in settings.control_patients or _is_placeholder(patient.id, settings):
             return True
-        home = settings.patient_authority
+        home = settings.patient_authority or (first or {}).get(patient.id)
         return patient.authority == home if home else len(authorities[patient.id]) == 1
 
     return {patient: patient.id if plain(patient) else f"{patient.id} ({patient.authority})" for patient in patients}
 
 
-def survivors(merges: Sequence[Merge], ids: dict[Patient, str], settings: Settings) -> dict[str, str]:
+def survivors(merges: Iterable[tuple[str, str]], settings: Settings) -> dict[str, str]:
     """The id that each retired one now goes by. A merge that is reversed leaves one history, under the latest id."""
     successor: dict[str, str] = {}
 
@@ -35,8 +40,7 @@ def survivors(merges: Sequence[Merge], ids: dict[Patient, str], settings: Settin
         successor.update(dict.fromkeys(passed, name))
         return name
 
-    for merge in merges:
-        old, new = ids[merge.old], ids[merge.new]
+    for old, new in merges:
         if old == new or any(_is_placeholder(n, settings) or n in settings.unmerged_patients for n in (old, new)):
             continue
         ends = {latest(old), latest(new)}

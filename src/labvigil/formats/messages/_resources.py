@@ -9,7 +9,7 @@ from typing import Any
 from labvigil.results.errors import InputError
 
 MOST_NESTING = 8  # of bundles in bundles, and of panels in panels
-_USED = {"Observation", "DiagnosticReport", "Specimen", "Patient", "Encounter"}
+_USED = {"Observation", "DiagnosticReport", "Specimen", "Patient", "Encounter", "Procedure"}
 _JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)  # numbers stay as they were written
 _GAP = re.compile(r"[\s\ufeff]*")
 

@@ -1,8 +1,11 @@
-"""What HL7 and FHIR have in common: results as text, and patients who turn out to be one."""
+"""What HL7 and FHIR have in common: results and context as text, and patients who turn out to be one."""
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 NOT_A_TEST = "not a laboratory test"
+OWN_CODES = "LABVIGIL"  # starts the codes of a verdict, which an LIS may well send back among the results
 CONDITIONS = {"HEM": "haemolysed", "ICT": "icteric", "LIP": "lipaemic"}  # of a specimen, by their codes
 # SNOMED CT, for specimen types that come without words.
 SPECIMEN_CODES = {
@@ -49,3 +52,27 @@ class Row(NamedTuple):
     comment: str
     left_out: str
     order: str = ""  # by which a later message can cancel it
+    patient_name: str = ""
+    age: str = ""
+
+
+class Event(NamedTuple):
+    """A row of the context table, as text."""
+
+    patient_id: str
+    authority: str
+    at: str
+    kind: str
+    value: str = ""
+    withdrawn: bool = False
+
+
+class Message(NamedTuple):
+    rows: list[Row]
+    events: list[Event]
+    merges: list[Merge]
+    cancelled: list[str]  # orders
+
+    @classmethod
+    def joined(cls, messages: Iterable["Message"]) -> "Message":
+        return cls(*(list(chain(*parts)) for parts in zip(cls([], [], [], []), *messages, strict=True)))

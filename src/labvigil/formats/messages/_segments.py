@@ -77,7 +77,7 @@ def segments_of(message: str) -> list[Segment]:
     marks = marks.ljust(len(_USUAL), "\0")[: len(_USUAL)]
     message = message.rstrip(_PADDING).replace("\r\n", "\r").replace("\0", "")
     # A line feed ends a segment only if another follows; and among carriage returns, only one that is read.
-    name = "EVN|PID|MRG|PV1|ORC|OBR|OBX|NTE|SPM|SAC" if "\r" in message else "[A-Z][A-Z0-9]{2}"
+    name = "EVN|PID|MRG|PV1|ORC|OBR|OBX|NTE|SPM|SAC|BTX" if "\r" in message else "[A-Z][A-Z0-9]{2}"
     message = re.sub(rf"\n+(?=(?:{name}){re.escape(separator)})", "\r", message).replace("\n", " ")
     if marks != _USUAL:
         literal = {usual: f"\\X{ord(usual):X}\\" for usual in _USUAL}

@@ -1,0 +1,28 @@
+"""Rows to the cells of a sheet."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+import polars as pl
+
+from labvigil.formats.messages._rows import Row
+
+_SCHEMA = dict.fromkeys(Row._fields, pl.String)
+_ROWS_AT_ONCE = 100_000
+
+
+def rows_table(rows: Iterable[Row]) -> pl.DataFrame:
+    rows, parts = iter(rows), []
+    while some := list(islice(rows, _ROWS_AT_ONCE)):
+        parts.append(pl.DataFrame(list(zip(*some, strict=True)), _SCHEMA, orient="col"))
+    return pl.concat(parts) if parts else pl.DataFrame(schema=_SCHEMA)
+
+
+def as_cells(table: pl.DataFrame) -> pl.DataFrame:
+    """Null where unknown, and with only the columns that have a role."""
+    table = table.drop("authority", "order", "patient_name").select(pl.when(pl.all() != "").then(pl.all()))
+    if not table["value"].has_nulls():
+        return table
+    # A withdrawal may come without its unit, and "Neutrophils" in % is another analyte than the count.
+    earlier = pl.col("unit").forward_fill().over("patient_id", "specimen_id", "test_code")
+    return table.with_columns(unit=pl.when(pl.col("value").is_null()).then(earlier).otherwise("unit"))
