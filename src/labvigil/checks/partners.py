@@ -14,7 +14,7 @@ from labvigil.results.progress import each
 from labvigil.results.settings import Settings
 
 NEARBY_HOURS = 2.0
-_MOST_NEIGHBOURS, _FEWEST_SHARED, _SUSPECTS_AT_ONCE = 80, 2, 100
+MOST_NEIGHBOURS, _FEWEST_SHARED, _SUSPECTS_AT_ONCE = 80, 2, 100
 _LEAST_CERTAINTY, _MEMBERS = 0.75, 2
 
 
@@ -37,7 +37,7 @@ def find_partners(outlook: Outlook, tubes: np.ndarray, suspects: Suspects, proba
         np.searchsorted(place[order], place[suspects.draw] + hours)
         for hours in (-NEARBY_HOURS - 1e-4, 0, NEARBY_HOURS + 1e-4)
     )
-    low, high = np.maximum(low, here - _MOST_NEIGHBOURS // 2), np.minimum(high, here + _MOST_NEIGHBOURS // 2)
+    low, high = np.maximum(low, here - MOST_NEIGHBOURS // 2), np.minimum(high, here + MOST_NEIGHBOURS // 2)
 
     def search(batch: np.ndarray) -> pl.DataFrame:
         near, suspect = members(np.column_stack([low, high]).ravel(), 2 * batch)

@@ -2,7 +2,7 @@
 
 from labvigil.drift.watched import Watched
 from labvigil.model._files import encode_model, load_model
-from labvigil.model._findings import PROBABILITIES
+from labvigil.model._findings import FINDINGS, PROBABILITIES
 from labvigil.model._live_monitoring import monitor_live
 from labvigil.model._model import Model
 from labvigil.model._monitoring import Monitoring, monitor_unseen, monitor_with
@@ -11,6 +11,7 @@ from labvigil.model._state import State, encode_state, load_state
 from labvigil.model._training import train_model
 
 __all__ = [
+    "FINDINGS",
     "PROBABILITIES",
     "Model",
     "Monitoring",

@@ -26,7 +26,7 @@ def encode_model(model: Model) -> bytes:
     return archived(model.files)
 
 
-def load_model(path: "str | PathLike[str]") -> Model:
+def load_model(path: "str | PathLike[str] | io.BytesIO") -> Model:
     """Read a model that `train` wrote. Nothing in the file is run as code."""
     return unarchived(path, "model", MANIFEST, FORMAT, _MOST_BYTES, _restored, "train again")
 
@@ -41,7 +41,7 @@ def archived(files: dict[str, bytes]) -> bytes:
 
 
 def unarchived(
-    path: "str | PathLike[str]",
+    path: "str | PathLike[str] | io.BytesIO",
     kind: str,
     manifest: str,
     newest: int,

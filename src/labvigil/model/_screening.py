@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from labvigil.checks import partners
+from labvigil.expectation.ensemble import Outlook
 from labvigil.model._findings import DETAILS, FINDINGS, as_reported, findings_table, with_unchecked_results
 from labvigil.model._model import Model
 from labvigil.model._training import TooLittleDataError, train_model
@@ -43,11 +44,19 @@ class Screening:
 
 
 def screen_with(
-    model: Model, results: pl.DataFrame, context: pl.DataFrame, settings: Settings, chosen: pl.Series | None = None
+    model: Model,
+    results: pl.DataFrame,
+    context: pl.DataFrame,
+    settings: Settings,
+    chosen: pl.Series | None = None,
+    doubted: dict[str, str] | None = None,
 ) -> Screening:
-    """Screen the `chosen` specimens, or all. The others are still history, and can be a swap's partner."""
+    """Screen the `chosen` specimens, or all. The others are still history, and can be a swap's partner.
+
+    `doubted` is as for `Scope.aligned`.
+    """
     scope, catalogue = model.manifest.scope, settings.catalogue
-    aligned, notes = scope.aligned(results, catalogue)
+    aligned, notes = scope.aligned(results, catalogue, doubted)
     notes += [f"Training left out {name}: {why}." for name, why in model.manifest.left_out.items() if name in FINDINGS]
     if obstacle := partners.obstacle(results, settings):
         notes.append(f"The search for swap partners was not possible: {obstacle}.")
@@ -59,9 +68,8 @@ def screen_with(
     specimens = specimens_of(results.filter(wanted))
     verdicts, details = pl.DataFrame(schema={"specimen_id": pl.String}), DETAILS.to_frame()
     if aligned["analyte"].count() and model.checks:
-        verdicts, ranges = verdicts_of(
-            model, model.expectation.on(aligned, context), specimens["specimen_id"], settings
-        )
+        outlook = model.expectation.on(aligned, context)
+        verdicts, ranges = verdicts_of(model, outlook, _with_earlier(outlook, specimens["specimen_id"]), settings)
         details = details if ranges is None else as_reported(ranges, results, aligned, catalogue)
 
     usable = pl.col("specimen_id").is_in(aligned.drop_nulls("analyte")["specimen_id"].unique().implode())
@@ -84,6 +92,13 @@ def screen_with(
     return Screening(
         findings, details, [model], {name: Policy.of(model, name, settings) for name in model.checks}, notes, unlearnt
     )
+
+
+def _with_earlier(outlook: Outlook, chosen: pl.Series) -> pl.Series:
+    """Which of two tubes is the culprit depends on how the earlier one fares, so that is judged too."""
+    ids, draws = outlook.tubes["specimen_id"], outlook.draws
+    before = np.maximum.reduceat(outlook.history.before[:-1], draws.tube_starts[:-1])
+    return pl.concat([chosen, ids.gather(draws.tube[before[ids.is_in(chosen.implode()).to_numpy() & (before >= 0)]])])
 
 
 def screen_unseen(results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int) -> Screening:

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -31,17 +31,21 @@ def moment(time: datetime) -> str:
 
 
 @cache
-def _templates() -> Environment:
+def templates(*packages: str) -> Environment:
+    """The reports' templates and filters, after the templates of any other packages."""
+    from labvigil.reports import _drift_charts
+
     environment = Environment(
-        loader=PackageLoader("labvigil.reports"),
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "labvigil.reports")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "chance": chance, "moment": moment, "thousands": "{:,}".format}
+    environment.globals["drift_frame"] = _drift_charts
     return environment
 
 
 def render(template: str, **data: Any) -> str:
-    return _templates().get_template(template).render(version=version("labvigil"), **data)
+    return templates().get_template(template).render(version=version("labvigil"), **data)

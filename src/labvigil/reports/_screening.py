@@ -7,21 +7,13 @@ import polars as pl
 
 from labvigil.formats import Reading
 from labvigil.model import PROBABILITIES, Screening
-from labvigil.reports import _history_chart
 from labvigil.reports._html import render
+from labvigil.reports.evidence import CAUSES, in_context, series_of
 from labvigil.results.catalogue import Catalogue
-from labvigil.results.table import INTERFERENCES, hours
-from labvigil.results.units import parse_unit
+from labvigil.results.table import INTERFERENCES
 
 CHARTED_DRAWS = 200
-_ROWS_SHOWN, _CHARTS = 6, 4
-_CAUSES = {
-    "wrong_blood": "Wrong blood in tube",
-    "contamination": "Contamination",
-    "sample_type": "Wrong sample type",
-    "unexplained": "Does not fit this patient",
-    **{name: name.title() for name in INTERFERENCES},
-}
+_ROWS_SHOWN = 6
 
 
 def screening_report(reading: Reading, screening: Screening, catalogue: Catalogue) -> str:
@@ -48,8 +40,7 @@ def screening_report(reading: Reading, screening: Screening, catalogue: Catalogu
         draws=draws,
         charted=CHARTED_DRAWS,
         rows_shown=_ROWS_SHOWN,
-        causes=_CAUSES,
-        chart_size=(_history_chart.WIDTH, _history_chart.HEIGHT),
+        causes=CAUSES,
     )
 
 
@@ -68,55 +59,17 @@ def _flagged_draws(findings: pl.DataFrame) -> list[dict[str, Any]]:
 def _add_evidence(
     draws: list[dict[str, Any]], results: pl.DataFrame, details: pl.DataFrame, catalogue: Catalogue
 ) -> None:
-    """Give each tube its results against their ranges, and charts for those that count most."""
+    """Give each tube its results against their ranges, and its partner's beside them."""
     tubes = {tube["specimen_id"]: tube for draw in draws for tube in draw["tubes"]}
-    history = (
-        results.filter(pl.col("patient_id").is_in([draw["patient_id"] for draw in draws]))
-        .group_by("patient_id", "analyte")
-        .agg("specimen_id", "value", hours=hours())
-    )
-    series = {(patient, analyte): columns for patient, analyte, *columns in history.iter_rows()}
-    owners = dict(
-        results.select("specimen_id", "patient_id")
-        .filter(
-            pl.col("specimen_id").is_in([t["partner_specimen_id"] for t in tubes.values() if t["partner_specimen_id"]])
+    series = series_of(results.filter(pl.col("patient_id").is_in([draw["patient_id"] for draw in draws])))
+    partners = results.filter(pl.col("specimen_id").is_in([t["partner_specimen_id"] for t in tubes.values()]))
+    owners = dict(partners.select("specimen_id", "patient_id").rows())
+    theirs = {(s, a): v for s, a, v in partners.select("specimen_id", "analyte", "value").rows()}
+    ranges = details.filter(pl.col("specimen_id").is_in(list(tubes))).rows_by_key("specimen_id", named=True)
+    for name, tube in tubes.items():
+        partner, own = (
+            tube["partner_specimen_id"],
+            in_context(name, tube["patient_id"], ranges.get(name, []), series, catalogue),
         )
-        .rows()
-    )
-    partners = {
-        (s, a): v
-        for s, a, v in results.filter(pl.col("specimen_id").is_in(list(owners)))
-        .select("specimen_id", "analyte", "value")
-        .rows()
-    }
-    for tube in tubes.values():
-        tube |= {"results": [], "partner_patient": owners.get(tube["partner_specimen_id"])}
-    for result in details.filter(pl.col("specimen_id").is_in(list(tubes))).iter_rows(named=True):
-        tube, analyte = tubes[result["specimen_id"]], result["analyte"]
-        specimens, values, times = series[tube["patient_id"], analyte]
-        place = specimens.index(result["specimen_id"])
-        charted = not catalogue[analyte].derived_from and sum(bool(r["chart"]) for r in tube["results"]) < _CHARTS
-        side = "high" if result["value"] > result["high"] else "low" if result["value"] < result["low"] else None
-        tube["results"].append(
-            result
-            | {
-                "label": catalogue.label(analyte),
-                "unit": None
-                if (unit := parse_unit(result["unit"] or "")) and unit.kind == "number"
-                else result["unit"],
-                "places": _places(values),
-                "side": side if result["part"] else None,
-                "previous": values[place - 1] if place else None,
-                "next": values[place + 1] if place + 1 < len(values) else None,
-                "partner": partners.get((tube["partner_specimen_id"], analyte)),
-                "chart": charted
-                and _history_chart.history_chart(
-                    list(zip(times, values, strict=True)), place, result["low"], result["high"]
-                ),
-            }
-        )
-
-
-def _places(values: list[float]) -> int:
-    """The decimal places to which a series is reported, so that its range is shown to no more."""
-    return next((places for places in range(4) if all(round(value, places) == value for value in values)), 3)
+        tube["results"] = [result | {"partner": theirs.get((partner, result["analyte"]))} for result in own]
+        tube["partner_patient"] = owners.get(partner)
