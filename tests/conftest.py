@@ -2,9 +2,12 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 
 import pytest
+from desk import Desk
 from hypothesis import HealthCheck, settings
+from live import Lis, Postgres
 
 import labvigil
 from labvigil.simulation.hospital import simulate_hospital
@@ -76,3 +79,36 @@ def page():
         browser = playwright.chromium.launch(executable_path=chromium)
         yield browser.new_page(viewport={"width": 1280, "height": 720})
         browser.close()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not Postgres.program("initdb") and not os.environ.get("CI"):
+        pytest.skip("Install PostgreSQL to test the service on it.")
+    with tempfile.TemporaryDirectory(prefix="labvigil-postgres-") as folder:
+        server = Postgres(folder)
+        server.start()
+        yield server
+        server.stop()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    """The URL of an empty one."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'labvigil.db'}"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def desk(database, model):
+    desk = Desk(database, model)
+    yield desk
+    desk.database.close()
+
+
+@pytest.fixture
+def lis():
+    lis = Lis()
+    yield lis
+    lis.stop()

@@ -4,6 +4,7 @@ from labvigil.api._files import check_outputs, read
 from labvigil.api._monitoring import monitor, survey
 from labvigil.api._oxygenation import oxygenation
 from labvigil.api._screening import convert, demo, examine, screen, simulate, train
+from labvigil.api._service import export, load, replay, serve, serve_demo
 from labvigil.api._studies import study
 from labvigil.api._validation import validate
 
@@ -12,10 +13,15 @@ __all__ = [
     "convert",
     "demo",
     "examine",
+    "export",
+    "load",
     "monitor",
     "oxygenation",
     "read",
+    "replay",
     "screen",
+    "serve",
+    "serve_demo",
     "simulate",
     "study",
     "survey",

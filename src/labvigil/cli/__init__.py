@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labvigil.cli import _monitoring, _screening, _studies, _validation
+from labvigil.cli import _administration, _monitoring, _screening, _service, _studies, _validation
 from labvigil.results.errors import InputError
 
 app = typer.Typer(
@@ -16,8 +16,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print patients' data
 )
 
-for _command in (*_screening.COMMANDS, *_monitoring.COMMANDS, *_validation.COMMANDS, *_studies.COMMANDS):
+for _command in (
+    *_screening.COMMANDS,
+    *_monitoring.COMMANDS,
+    *_validation.COMMANDS,
+    *_studies.COMMANDS,
+    *_service.COMMANDS,
+):
     app.command()(_command)
+app.add_typer(_administration.app, name="admin")
 
 
 def _version(asked: bool) -> None:

@@ -6,9 +6,19 @@ from typing import Annotated
 import typer
 
 TABLE = "a .parquet, .csv, .tsv or .xlsx file"
-Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Exports: CSV, TSV, gzip, xlsx or Parquet.")]
+Inputs = Annotated[
+    list[Path], typer.Argument(metavar="INPUT...", help="CSV, TSV, gzip, xlsx, Parquet, HL7 v2 or FHIR.")
+]
 Codes = Annotated[Path | None, typer.Option(metavar="FILE", help="A list of local test codes.")]
 Context = Annotated[Path | None, typer.Option(metavar="FILE", help="Transfusions, dialysis and vital signs.")]
 Settings = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")]
+Database = Annotated[
+    str,
+    typer.Option(metavar="URL", envvar="LABVIGIL_DATABASE", help="A SQLite file, or postgresql://user@host/name."),
+]
+DATABASE = "labvigil.db"
+Port = Annotated[
+    int, typer.Option(metavar="N", min=0, max=65535, help="For the pages and the API; 0 takes any free one.")
+]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same input and seed give the same output.")]
 Out = Annotated[Path, typer.Option(metavar="FILE", help=f"Where to write: {TABLE}.")]

@@ -5,14 +5,20 @@ from typing import Annotated
 
 import typer
 
-from labvigil.cli._options import TABLE, Codes, Context, Inputs, Out, Seed, Settings
+from labvigil.cli._options import TABLE, Codes, Context, Inputs, Out, Port, Seed, Settings
+from labvigil.cli._service import serve_demo
 
 
 def demo(
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to leave the files.")] = Path("labvigil-demo"),
+    serve: Annotated[bool, typer.Option("--serve", help="Start the review pages, with results arriving.")] = False,
+    port: Port = 8750,
     seed: Seed = 0,
 ) -> None:
     """Simulate a hospital, train, screen and write the report."""
+    if serve:
+        serve_demo(port, seed)
+        return
     from labvigil import api
     from labvigil.cli import _text
 

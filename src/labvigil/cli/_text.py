@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def progress() -> Iterator[None]:
+def progress() -> Iterator[Progress]:
     """Bars for long work, where standard error is a terminal."""
     console = Console(stderr=True)
     bars = Progress(
@@ -41,7 +41,7 @@ def progress() -> Iterator[None]:
     token = listener.set(advance)
     try:
         with bars:
-            yield
+            yield bars
     finally:
         listener.reset(token)
 

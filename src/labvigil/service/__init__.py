@@ -1,0 +1,1 @@
+"""Live screening beside the LIS: the store, intake, verdicts, the outbox and the review pages."""

@@ -1,0 +1,51 @@
+"""Logging what went wrong. An exception's own message may quote a patient's data, so it is never logged."""
+
+import logging
+import threading
+import traceback
+from collections.abc import Callable
+
+from labvigil.service.store import UnavailableError
+
+log = logging.getLogger("labvigil")
+LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
+UNFORESEEN = "This is a fault in Labvigil, which its log locates."
+_RETRY_SECONDS = 1.0
+
+
+def log_fault(doing: str, error: BaseException) -> None:
+    where = "".join(traceback.format_list(traceback.extract_tb(error.__traceback__)))
+    log.error("%s while %s, at:\n%s", type(error).__name__, doing, where.rstrip())
+
+
+class Persistent:
+    """Work that is tried again and again. A failure is logged when it starts and when it ends."""
+
+    def __init__(self, doing: str) -> None:
+        self.doing = doing
+        self.failure: str | None = None
+
+    def attempt(self, step: Callable[[], bool]) -> bool:
+        """What the step says: whether there is more to do at once."""
+        try:
+            more = step()
+        except UnavailableError as error:
+            if not self.failure:
+                log.error("The database is unavailable while %s: %s.", self.doing, error)
+            self.failure = "the database is unavailable"
+            return False
+        except Exception as error:
+            if self.failure != type(error).__name__:
+                log_fault(self.doing, error)
+            self.failure = type(error).__name__
+            return False
+        if self.failure:
+            log.info("Recovered: %s again.", self.doing)
+        self.failure = None
+        return more
+
+    def repeat(self, step: Callable[[], bool], woken: threading.Event, stopped: threading.Event, pause: float) -> None:
+        while not stopped.is_set():
+            woken.clear()
+            if not self.attempt(step):
+                stopped.wait(_RETRY_SECONDS) if self.failure else woken.wait(pause)
