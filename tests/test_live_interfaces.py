@@ -202,7 +202,7 @@ def test_the_api_describes_itself_and_the_probes_count(running):
         (s.name, *s.labels.values()): s.value for m in text_string_to_metric_families(metrics) for s in m.samples
     }
     assert samples["labvigil_checking",] == samples["labvigil_live", "drift"] == 1
-    assert samples["labvigil_specimens", "not_checked"] >= 1 <= samples["labvigil_messages_total", "hl7", "stored"]
+    assert samples["labvigil_specimens", "not_checked"] >= 1 <= samples["labvigil_messages_total", "stored", "hl7"]
 
 
 @contextmanager

@@ -1,0 +1,168 @@
+"""The service with a large store: delay, throughput, memory, and the pages. Run it with PYTHONPATH=tests.
+
+Every check is live, and verdicts go to an LIS over MLLP. The senders and that LIS share the machine with the service.
+"""
+
+import argparse
+import re
+import socket
+import socketserver
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+import numpy as np
+import polars as pl
+from faults import is_settled
+from hl7.client import MLLPClient
+from live import Postgres, Served, eventually, toml_for
+
+import labvigil
+from labvigil.api import admin
+from labvigil.formats.messages.mllp import Frames, framed
+from labvigil.formats.messages.writing import result_messages
+from labvigil.simulation.hospital import simulate_hospital
+
+SPECIMEN, CONTROL = re.compile(r"\rOBR\|1\|\|([^|]*)"), re.compile(r"(?:[^|]*\|){9}([^|]*)")
+
+
+class QuickLis(socketserver.ThreadingTCPServer):
+    """Notes when each specimen's first verdict came, and parses no more than that needs."""
+
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
+        self.heard, self.settings = {}, {"mllp": f"127.0.0.1:{self.server_address[1]}"}
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def finish_request(self, request, client_address):
+        request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        frames = Frames(2**20)
+        while data := request.recv(2**16):
+            for text in (frame.body.decode() for frame in frames.after(data)):
+                self.heard.setdefault(SPECIMEN.search(text)[1], time.perf_counter())
+                request.sendall(framed(f"MSH|^~\\&|\rMSA|AA|{CONTROL.match(text)[1]}\r"))
+
+
+def sent(messages, rate, connect):
+    """By 8 senders, at random moments as patients come. Returns when each specimen was due to be sent."""
+    moments = time.perf_counter() + 0.1 + np.random.default_rng(0).exponential(1 / rate, len(messages)).cumsum()
+
+    def sender(first):
+        with connect() as send:
+            for message, moment in zip(messages[first::8], moments[first::8], strict=True):
+                time.sleep(max(moment - time.perf_counter(), 0))
+                send(message)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(sender, range(8)))
+    return {SPECIMEN.search(message)[1]: moment for message, moment in zip(messages, moments, strict=True)}
+
+
+def spread(seconds):
+    return "median {:.0f} ms, 99th percentile {:.0f} ms, longest {:.0f} ms".format(*1000 * np.percentile(seconds, [50, 99, 100]))
+
+
+def megabytes(process):
+    """Resident, of the service and of its monitor."""
+    children = (int(pid) for task in Path(f"/proc/{process}/task").iterdir() for pid in (task / "children").read_text().split())
+    return [int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) // 1024 for pid in (process, *children)]
+
+
+class Trial:
+    def __init__(self, served, database, lis, results):
+        self.served, self.database, self.lis, self.results = served, database, lis, results
+        self.order = results.unique("specimen_id", maintain_order=True)["specimen_id"]
+
+    def next(self, count):
+        some, self.order = self.order[:count], self.order[count:]
+        return self.results.filter(pl.col("specimen_id").is_in(some.implode()))
+
+    def over_mllp(self, results, rate):
+        class Client(MLLPClient):
+            def __enter__(self):
+                return self.send_message
+
+        due = sent(list(result_messages(results)), rate, lambda: Client("127.0.0.1", self.served.mllp_port))
+        eventually(lambda: is_settled(self.database) or time.sleep(0.5), 3600)
+        return due
+
+    def delay(self, rate, seconds):
+        due = self.over_mllp(self.next(rate * seconds), rate)
+        print(f"MLLP, {rate} a second, to the verdict at the LIS: {spread([self.lis.heard[s] - at for s, at in due.items()])}")
+
+    def delay_over_http(self, rate, seconds):
+        answered, headers = {}, {"Authorization": f"Bearer {admin.add_token(f'at {time.time()}', database=self.database)}"}
+
+        class Client(httpx.Client):
+            def __enter__(self):
+                return self.submit
+
+            def submit(self, message):
+                (verdict,) = self.post("/api/hl7", content=message).json()["verdicts"]
+                answered[verdict["specimen_id"]] = time.perf_counter()
+
+        clients = [Client(base_url=self.served.url, headers=headers, trust_env=False) for _ in range(8)]
+        due = sent(list(result_messages(self.next(rate * seconds))), rate, clients.pop)
+        print(f"HTTP, {rate} a second, to the verdict in the answer: {spread([answered[s] - at for s, at in due.items()])}")
+
+    def flat_out(self, count):
+        for part in range(1, 11):
+            due = self.over_mllp(self.next(count // 10), 1e6)
+            rate = len(due) / (max(self.lis.heard[name] for name in due) - min(due.values()))
+            print(f"Flat out, to {part * len(due):>7,} messages: {rate:.0f} verdicts a second; MB {megabytes(self.served.process.pid)}")
+
+    def pages(self, cases):
+        while (stands := admin.status(database=self.database)["standing"].counts)["cases_open"] < cases:
+            some = self.next(1000)
+            draws = some.select("patient_id", "collected_at").unique(maintain_order=True)
+            mixed = some.join(draws.with_columns(label=pl.col("patient_id").shuffle(0)), on=draws.columns, maintain_order="left")
+            self.over_mllp(mixed.with_columns(patient_id="label"), 1e6)
+        with httpx.Client(base_url=self.served.url, trust_env=False, timeout=60) as client:
+            link = admin.add_user(f"at {time.time()}", "administrator", database=self.database)
+            client.post("/welcome", data={"ticket": link.partition("=")[2]})
+            opened = [path for page in (1, 40, 80) for path in re.findall(r"/cases/\d+", client.get(f"/?page={page}").text)]
+            patient = mixed["patient_id"][0]
+            print(f"Pages, with {stands['cases_open']:,} open cases:")
+            for path in ("/", "/?page=90", "/?cause=contamination", f"/?find={patient}", "/standing", "/analysers", "/yield", "/admin", "/admin/holds", "/metrics"):
+                print(f"  {path:<24}{spread([client.get(path).raise_for_status().elapsed.total_seconds() for _ in range(30)])}")
+            print(f"  {f'{len(opened)} cases':<24}{spread([client.get(path).raise_for_status().elapsed.total_seconds() for path in opened])}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="trained on the synthetic hospital")
+    parser.add_argument("--postgresql", action="store_true", help="on a server that it starts, instead of SQLite")
+    parser.add_argument("--stored", type=int, default=1_000_000, help="specimens")
+    parser.add_argument("--messages", type=int, default=100_000, help="to send flat out")
+    parser.add_argument("--seconds", type=int, default=60, help="at each steady rate")
+    parser.add_argument("--cases", type=int, default=5000)
+    args = parser.parse_args()
+    to_send = 200 + 140 * args.seconds + args.messages + 3 * args.cases
+    results = simulate_hospital(args.stored + to_send, seed=12).results
+    history = pl.col("specimen_id") <= results["specimen_id"].unique().sort()[args.stored - 1]
+    with ExitStack() as stack:
+        folder, lis = Path(stack.enter_context(tempfile.TemporaryDirectory())), QuickLis()
+        database, start = str(folder / "labvigil.db"), time.perf_counter()
+        if args.postgresql:
+            (postgres := Postgres(stack.enter_context(tempfile.TemporaryDirectory()))).start()
+            stack.callback(postgres.stop)
+            database = postgres.new_database()
+        loaded = labvigil.load(results.filter(history), database=database).specimens
+        print(f"Loaded {loaded:,} specimens in {time.perf_counter() - start:.0f} s")
+        results = results.filter(~history).sort("resulted_at", "specimen_id")
+        arguments = "--model", args.model, "--database", database, "--settings", toml_for(lis, folder)
+        trial = Trial(stack.enter_context(Served(folder / "log", *arguments)), database, lis, results)
+        admin.live("all", database=database)
+        trial.over_mllp(trial.next(200), 40)  # while the monitor's process starts
+        trial.delay(20, args.seconds)
+        trial.delay_over_http(20, args.seconds)
+        trial.delay(100, args.seconds)
+        trial.flat_out(args.messages)
+        trial.pages(args.cases)
+        print((folder / "log").read_text())
