@@ -23,7 +23,9 @@ from labvigil.simulation.hospital import simulate_hospital
 def in_order_of_reporting(hospital):
     """Each tube's results as they come off the analyser, and each hour's charting at the end of that hour."""
     results = hospital.results.sort("resulted_at", "specimen_id")
-    timed = list(zip(results.unique("specimen_id", maintain_order=True)["resulted_at"], result_messages(results), strict=True))
+    timed = list(
+        zip(results.unique("specimen_id", maintain_order=True)["resulted_at"], result_messages(results), strict=True)
+    )
     hourly = hospital.context.with_columns(sent=pl.col("at").dt.truncate("1h").dt.offset_by("1h"))
     for (sent,), rows in hourly.sort("patient_id", "at").group_by("sent", maintain_order=True):
         timed += [(sent, message) for message in context_messages(rows)]
@@ -50,7 +52,9 @@ if __name__ == "__main__":
         subprocess.run([sys.executable, "-m", "labvigil", *screen], check=True, capture_output=True)
         batch, live = (pl.read_parquet(folder / f"{side}.parquet") for side in ("batch", "live"))
     both = batch.join(live, on="specimen_id", how="full", suffix="_live", coalesce=True)
-    print(f"{both.height:,} specimens, {(both['status'] == 'flagged').sum()} flagged, {both['partner_specimen_id'].count()} with a partner, {(both['revision'] > 1).sum():,} revised")
+    print(
+        f"{both.height:,} specimens, {(both['status'] == 'flagged').sum()} flagged, {both['partner_specimen_id'].count()} with a partner, {(both['revision'] > 1).sum():,} revised"
+    )
     for column in batch.columns[1:]:
         ours, theirs = both[f"{column}_live"], both[column]
         if column in (*PROBABILITIES, "fluid_share"):

@@ -49,9 +49,10 @@ class QuickLis(socketserver.ThreadingTCPServer):
                 request.sendall(framed(f"MSH|^~\\&|\rMSA|AA|{CONTROL.match(text)[1]}\r"))
 
 
-def sent(messages, rate, connect):
-    """By 8 senders, at random moments as patients come. Returns when each specimen was due to be sent."""
-    moments = time.perf_counter() + 0.1 + np.random.default_rng(0).exponential(1 / rate, len(messages)).cumsum()
+def sent(messages, rate, connect, at_random=False):
+    """By 8 senders. Returns when each specimen was due to be sent."""
+    gaps = np.random.default_rng(0).exponential(1, len(messages)) if at_random else np.ones(len(messages))
+    moments = time.perf_counter() + 0.1 + gaps.cumsum() / rate
 
     def sender(first):
         with connect() as send:
@@ -65,13 +66,20 @@ def sent(messages, rate, connect):
 
 
 def spread(seconds):
-    return "median {:.0f} ms, 99th percentile {:.0f} ms, longest {:.0f} ms".format(*1000 * np.percentile(seconds, [50, 99, 100]))
+    return "median {:.0f} ms, 99th percentile {:.0f} ms, longest {:.0f} ms".format(
+        *1000 * np.percentile(seconds, [50, 99, 100])
+    )
 
 
 def megabytes(process):
     """Resident, of the service and of its monitor."""
-    children = (int(pid) for task in Path(f"/proc/{process}/task").iterdir() for pid in (task / "children").read_text().split())
-    return [int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) // 1024 for pid in (process, *children)]
+    children = (
+        int(pid) for task in Path(f"/proc/{process}/task").iterdir() for pid in (task / "children").read_text().split()
+    )
+    return [
+        int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) // 1024
+        for pid in (process, *children)
+    ]
 
 
 class Trial:
@@ -83,21 +91,26 @@ class Trial:
         some, self.order = self.order[:count], self.order[count:]
         return self.results.filter(pl.col("specimen_id").is_in(some.implode()))
 
-    def over_mllp(self, results, rate):
+    def over_mllp(self, results, rate, at_random=False):
         class Client(MLLPClient):
             def __enter__(self):
                 return self.send_message
 
-        due = sent(list(result_messages(results)), rate, lambda: Client("127.0.0.1", self.served.mllp_port))
+        due = sent(list(result_messages(results)), rate, lambda: Client("127.0.0.1", self.served.mllp_port), at_random)
         eventually(lambda: is_settled(self.database) or time.sleep(0.5), 3600)
         return due
 
-    def delay(self, rate, seconds):
-        due = self.over_mllp(self.next(rate * seconds), rate)
-        print(f"MLLP, {rate} a second, to the verdict at the LIS: {spread([self.lis.heard[s] - at for s, at in due.items()])}")
+    def delay(self, rate, seconds, at_random=False):
+        due = self.over_mllp(self.next(rate * seconds), rate, at_random)
+        print(
+            f"MLLP, {rate} a second{' at random moments' * at_random}, to the verdict at the LIS: {spread([self.lis.heard[s] - at for s, at in due.items()])}"
+        )
 
     def delay_over_http(self, rate, seconds):
-        answered, headers = {}, {"Authorization": f"Bearer {admin.add_token(f'at {time.time()}', database=self.database)}"}
+        answered, headers = (
+            {},
+            {"Authorization": f"Bearer {admin.add_token(f'at {time.time()}', database=self.database)}"},
+        )
 
         class Client(httpx.Client):
             def __enter__(self):
@@ -109,29 +122,52 @@ class Trial:
 
         clients = [Client(base_url=self.served.url, headers=headers, trust_env=False) for _ in range(8)]
         due = sent(list(result_messages(self.next(rate * seconds))), rate, clients.pop)
-        print(f"HTTP, {rate} a second, to the verdict in the answer: {spread([answered[s] - at for s, at in due.items()])}")
+        print(
+            f"HTTP, {rate} a second, to the verdict in the answer: {spread([answered[s] - at for s, at in due.items()])}"
+        )
 
     def flat_out(self, count):
         for part in range(1, 11):
             due = self.over_mllp(self.next(count // 10), 1e6)
             rate = len(due) / (max(self.lis.heard[name] for name in due) - min(due.values()))
-            print(f"Flat out, to {part * len(due):>7,} messages: {rate:.0f} verdicts a second; MB {megabytes(self.served.process.pid)}")
+            print(
+                f"Flat out, to {part * len(due):>7,} messages: {rate:.0f} verdicts a second; MB {megabytes(self.served.process.pid)}"
+            )
 
     def pages(self, cases):
         while (stands := admin.status(database=self.database)["standing"].counts)["cases_open"] < cases:
             some = self.next(1000)
             draws = some.select("patient_id", "collected_at").unique(maintain_order=True)
-            mixed = some.join(draws.with_columns(label=pl.col("patient_id").shuffle(0)), on=draws.columns, maintain_order="left")
+            mixed = some.join(
+                draws.with_columns(label=pl.col("patient_id").shuffle(0)), on=draws.columns, maintain_order="left"
+            )
             self.over_mllp(mixed.with_columns(patient_id="label"), 1e6)
         with httpx.Client(base_url=self.served.url, trust_env=False, timeout=60) as client:
             link = admin.add_user(f"at {time.time()}", "administrator", database=self.database)
             client.post("/welcome", data={"ticket": link.partition("=")[2]})
-            opened = [path for page in (1, 40, 80) for path in re.findall(r"/cases/\d+", client.get(f"/?page={page}").text)]
+            opened = [
+                path for page in (1, 40, 80) for path in re.findall(r"/cases/\d+", client.get(f"/?page={page}").text)
+            ]
             patient = mixed["patient_id"][0]
             print(f"Pages, with {stands['cases_open']:,} open cases:")
-            for path in ("/", "/?page=90", "/?cause=contamination", f"/?find={patient}", "/standing", "/analysers", "/yield", "/admin", "/admin/holds", "/metrics"):
-                print(f"  {path:<24}{spread([client.get(path).raise_for_status().elapsed.total_seconds() for _ in range(30)])}")
-            print(f"  {f'{len(opened)} cases':<24}{spread([client.get(path).raise_for_status().elapsed.total_seconds() for path in opened])}")
+            for path in (
+                "/",
+                "/?page=90",
+                "/?cause=contamination",
+                f"/?find={patient}",
+                "/standing",
+                "/analysers",
+                "/yield",
+                "/admin",
+                "/admin/holds",
+                "/metrics",
+            ):
+                print(
+                    f"  {path:<24}{spread([client.get(path).raise_for_status().elapsed.total_seconds() for _ in range(30)])}"
+                )
+            print(
+                f"  {f'{len(opened)} cases':<24}{spread([client.get(path).raise_for_status().elapsed.total_seconds() for path in opened])}"
+            )
 
 
 if __name__ == "__main__":
@@ -143,7 +179,7 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=int, default=60, help="at each steady rate")
     parser.add_argument("--cases", type=int, default=5000)
     args = parser.parse_args()
-    to_send = 200 + 140 * args.seconds + args.messages + 3 * args.cases
+    to_send = 200 + 160 * args.seconds + args.messages + 3 * args.cases
     results = simulate_hospital(args.stored + to_send, seed=12).results
     history = pl.col("specimen_id") <= results["specimen_id"].unique().sort()[args.stored - 1]
     with ExitStack() as stack:
@@ -161,6 +197,7 @@ if __name__ == "__main__":
         admin.live("all", database=database)
         trial.over_mllp(trial.next(200), 40)  # while the monitor's process starts
         trial.delay(20, args.seconds)
+        trial.delay(20, args.seconds, at_random=True)
         trial.delay_over_http(20, args.seconds)
         trial.delay(100, args.seconds)
         trial.flat_out(args.messages)

@@ -10,10 +10,11 @@ from labvigil.results.settings import load_settings
 from labvigil.results.table import conform
 from labvigil.service import cases, review, switches
 from labvigil.service.configuration import SWITCHES, Configurations
+from labvigil.service.examiner import Examiner
 from labvigil.service.intake import receive
 from labvigil.service.partners import look_for_partners
 from labvigil.service.records import revisions_of
-from labvigil.service.screener import Screener
+from labvigil.service.screener import file_waiting, store_verdicts
 from labvigil.service.setup import set_up
 from labvigil.service.store import Database, schema
 
@@ -32,7 +33,7 @@ class Desk:
     def __init__(self, url, model):
         self.url, self.database, self.known = url, Database(url, create=True), Configurations()
         set_up(self.database, "tester", load_settings(NOWHERE), None, model)
-        self.screener = Screener(self.database, self.known)
+        self.examiner = Examiner(self.database)
 
     def use(self, **settings):
         set_up(self.database, "tester", load_settings(NOWHERE | settings), None)
@@ -54,8 +55,13 @@ class Desk:
         assert not any(self.take(message).refusal for message in messages)
         self.settle()
 
+    def step(self):
+        return file_waiting(self.database, self.known) | store_verdicts(
+            self.database, self.known, self.examiner.examine()
+        )
+
     def settle(self):
-        while self.screener.step() or look_for_partners(self.database, self.known):
+        while self.step() or look_for_partners(self.database, self.known):
             pass
 
     def switch(self, live=SWITCHES):

@@ -11,7 +11,9 @@ from labvigil.results import physiology
 from labvigil.results.context import nearest
 
 GASES = ("po2", "so2", "pco2", "ph", "base_excess")
+VALUES = ("po2", "so2", "pco2", "ph", "spo2")  # that come with the features
 FRESH_HOURS, _CHARTED_HOURS = 0.25, 4.0
+VITAL_HOURS = 14.0  # no vital sign or setting from further back has any bearing
 
 
 class Features:
@@ -99,12 +101,11 @@ def gas_features(
     specimens = outlook.tubes[tubes]
     pulse, line, oxygen_given = (nearest(specimens, outlook.context, kind) for kind in ("spo2", "arterial_map", "fio2"))
     gap = pulse["value"].to_numpy().clip(0, 100) - now["so2"]
-    trust = np.nan_to_num(
-        np.where(pulse["apart"].fill_null(np.inf) <= FRESH_HOURS, 1, 0.6 * np.exp(-pulse["apart"].to_numpy() / 3))
-    )
+    age = np.nan_to_num(pulse["apart"].to_numpy(), nan=np.inf)
+    trust = np.where(age <= FRESH_HOURS, 1, 0.6 * np.exp(-age / 3) * (age < VITAL_HOURS))
     f.add_curve(gap, {1: -2, 5: -1, 9: 1, 16: 3.5, 30: 4}, trust, 1.5)
     f.add(trust * (gap < 6) * np.clip((60 - now["po2"]) / 20, 0, 1.5), -4, 1.5)  # the oximeter agrees: truly hypoxic
-    charted, has_line = ((table["apart"] <= _CHARTED_HOURS).fill_null(False).to_numpy() for table in (pulse, line))
+    charted, has_line = (table["apart"].to_numpy() <= _CHARTED_HOURS for table in (pulse, line))
     f.add(has_line, -0.5)
     f.add(charted & ~has_line, 0.7)
     # Oxygen that was just turned up, or is high, makes true hypoxaemia likelier.
@@ -119,4 +120,4 @@ def gas_features(
 
 def fio2_of(settings: pl.DataFrame) -> np.ndarray:
     """In %, from `nearest`. A setting holds for 12 hours."""
-    return np.where(settings["apart"].fill_null(np.inf) <= 12, physiology.percent(settings["value"].to_numpy()), np.nan)
+    return np.where(settings["apart"].to_numpy() <= 12, physiology.percent(settings["value"].to_numpy()), np.nan)

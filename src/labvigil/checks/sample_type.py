@@ -8,7 +8,7 @@ import polars as pl
 from scipy.special import expit
 
 from labvigil.checks.comparison import Suspects
-from labvigil.checks.gas_features import GASES, Features, gas_features
+from labvigil.checks.gas_features import GASES, VALUES, Features, gas_features
 from labvigil.checks.interface import UnsupportedError
 from labvigil.checks.ranges import expected_ranges
 from labvigil.expectation.ensemble import Outlook
@@ -36,36 +36,36 @@ class SampleType:
             raise UnsupportedError("there are too few results of pO2 or oxygen saturation")
         analytes = np.array([scope.analytes.index(name) if name in factors else -1 for name in GASES])
         untaught = cls(analytes, np.array([factors.get(name, 1.0) for name in GASES]), np.empty(0))
-        tubes, venous, features, _ = untaught._gases(training)
+        tubes, rows = untaught._gases(training)
+        venous, (features, _) = _venous(training, tubes), gas_features(training, tubes, rows, list(untaught.factors))
         x, fold = np.column_stack(features.columns), training.folds[training.draws.tube_draw[tubes]]
         weights = [
             _refined(features, x[fold != member], venous[fold != member]) for member in training.expectation.members
         ]
         return cls(untaught.analytes, untaught.factors, np.array(weights))
 
-    def _gases(self, outlook: Outlook) -> tuple[np.ndarray, np.ndarray, Features, dict[str, np.ndarray]]:
-        """The tubes with oxygen and an arterial or venous type; which are venous; their features and values."""
+    def _gases(self, outlook: Outlook) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The tubes to be judged that have oxygen and an arterial or venous type, and their rows of each of GASES."""
         draws, row_of = outlook.draws, {}
         for name, analyte in zip(GASES, self.analytes, strict=True):
             rows = np.flatnonzero(draws.analyte == analyte)
             row_of[name] = np.full(len(draws.tube_draw), -1)
             row_of[name][draws.tube[rows]] = rows
-        typed = outlook.tubes["specimen_type"].str.contains("arterial|venous").fill_null(False).to_numpy()
-        tubes = np.flatnonzero(typed & ((row_of["po2"] >= 0) | (row_of["so2"] >= 0)))
-        features, values = gas_features(
-            outlook, tubes, {name: rows[tubes] for name, rows in row_of.items()}, list(self.factors)
-        )
-        return tubes, draws.venous[draws.tube_starts[tubes]], features, values
+        gas = outlook.judged[draws.tube_draw] & ((row_of["po2"] >= 0) | (row_of["so2"] >= 0))
+        if gas.any():
+            gas &= outlook.tubes["specimen_type"].str.contains("arterial|venous").fill_null(False).to_numpy()
+        return np.flatnonzero(gas), {name: rows[gas] for name, rows in row_of.items()}
 
     def assess(self, outlook: Outlook) -> pl.DataFrame:
-        tubes, venous, features, values = self._gases(outlook)
-        weights = (
-            self.weights.mean(0) if outlook.fold is None else self.weights[outlook.fold[outlook.draws.tube_draw[tubes]]]
-        )
-        table = np.full((len(outlook.draws.tube_draw), 1 + len(values)), np.nan)
-        ratio = (np.column_stack(features.columns) * weights).sum(1) * np.where(venous, -1, 1)
-        table[tubes] = np.column_stack([ratio, *values.values()])
-        return pl.DataFrame(table, ["log_ratio", *values], orient="row").fill_nan(None)
+        (tubes, rows), draw = self._gases(outlook), outlook.draws.tube_draw
+        table = {name: np.full(len(draw), np.nan) for name in ("log_ratio", *VALUES)}
+        if len(tubes):
+            features, values = gas_features(outlook, tubes, rows, list(self.factors))
+            weights = self.weights.mean(0) if outlook.fold is None else self.weights[outlook.fold[draw[tubes]]]
+            ratio = (np.column_stack(features.columns) * weights).sum(1) * np.where(_venous(outlook, tubes), -1, 1)
+            for name, column in (values | {"log_ratio": ratio}).items():
+                table[name][tubes] = column
+        return pl.DataFrame(table, nan_to_null=True)
 
     def explain(self, outlook: Outlook, flagged: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
         tubes, entered = flagged["tube"].to_numpy(), pl.col("entered")
@@ -90,6 +90,10 @@ class SampleType:
     @classmethod
     def restore(cls, stored: Stored) -> Self:
         return cls(**stored)
+
+
+def _venous(outlook: Outlook, tubes: np.ndarray) -> np.ndarray:
+    return outlook.draws.venous[outlook.draws.tube_starts[tubes]]
 
 
 def _refined(features: Features, x: np.ndarray, venous: np.ndarray) -> np.ndarray:

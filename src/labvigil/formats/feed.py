@@ -55,6 +55,12 @@ class Usage(BaseModel):
     units: dict[str, list[str]] = {}  # by analyte
     offsets: bool | None = None  # whether times state their offset from UTC
 
+    def copied(self) -> "Usage":
+        """To add to, leaving this one as it is."""
+        names = {family: {name: dict(tests) for name, tests in own.items()} for family, own in self.names.items()}
+        units = {analyte: list(found) for analyte, found in self.units.items()}
+        return self.model_copy(update={"names": names, "codes": dict(self.codes), "units": units})
+
     def on_its_clock(self, table: pl.DataFrame, zoned: bool) -> pl.DataFrame:
         """Results or context, in step with the stream's times. If `zoned`, they were read with the site's zone."""
         if self.offsets is False and zoned:

@@ -1,5 +1,7 @@
 """The tables that screening gives, in the laboratory's own names and units."""
 
+from functools import cache
+
 import polars as pl
 
 from labvigil.results.catalogue import Catalogue
@@ -26,6 +28,7 @@ DETAILS = pl.Schema(
         **dict.fromkeys(("expected", "low", "high", "part"), pl.Float64()),
     }
 )
+_WORKING = pl.Schema(FINDINGS | dict.fromkeys(("unchecked", "spoilt_by", "spoilt"), pl.String()))
 _CRITICAL_ACTION = "Phone now as unconfirmed, and redraw."
 _BESIDE_A_REDRAW = {
     "Redraw and confirm identity.": "Confirm identity.",
@@ -38,61 +41,70 @@ _BESIDE_A_REDRAW = {
 def findings_table(
     specimens: pl.DataFrame, verdicts: pl.DataFrame, results: pl.DataFrame, catalogue: Catalogue
 ) -> pl.DataFrame:
-    """Every specimen, with its verdict if it has one, or else its `unchecked` reason."""
-    joined = specimens.join(verdicts, on="specimen_id", how="left", maintain_order="left")
-    table = conform(joined, FINDINGS).with_columns(joined["unchecked"], suspected=pl.col("cause").is_not_null())
-    suspect = results.join(table.filter("suspected"), on="specimen_id", how="semi", maintain_order="left")
-    spoilt = results.with_columns(spoilt_by(results, catalogue)).drop_nulls("spoilt_by")
-    table = table.update(_critical(spoilt, catalogue), on="specimen_id").update(
-        _critical(suspect, catalogue), on="specimen_id"
-    )
-    names = pl.col("analyte").replace_strict(_labels(spoilt, catalogue), return_dtype=pl.String, default=None)
-    reported = spoilt.group_by("specimen_id").agg(pl.min("spoilt_by"), spoilt=names.str.join(", "))
-    table = table.join(reported, on="specimen_id", how="left", maintain_order="left")
+    """Every specimen, with its verdict if it has one, or else its `unchecked` reason. `results` are theirs."""
+    table = conform(specimens.join(verdicts, on="specimen_id", how="left", maintain_order="left"), _WORKING)
+    if (spoiler := spoilt_by(results, catalogue)).count():
+        spoilt = results.with_columns(spoiler).drop_nulls("spoilt_by")
+        reported = spoilt.group_by("specimen_id").agg(pl.min("spoilt_by"), spoilt=_names(spoilt, catalogue))
+        table = table.update(reported, on="specimen_id").update(_critical(spoilt, catalogue), on="specimen_id")
+    if table["cause"].count():
+        suspect = results.join(table.drop_nulls("cause"), on="specimen_id", how="semi", maintain_order="left")
+        table = table.update(_critical(suspect, catalogue), on="specimen_id")
+    return table.with_columns(_in_words())[FINDINGS.names()]
 
+
+@cache
+def _in_words() -> list[pl.Expr]:
     # The laboratory already knows of an interference, so that alone raises an alert only with a critical result.
-    critical, checked = pl.col("critical").is_not_null(), pl.any_horizontal(pl.col(PROBABILITIES).is_not_null())
-    flagged, points_back = pl.col("suspected") | critical, pl.col("likelier_culprit") == "earlier"
+    suspected, critical = pl.col("cause").is_not_null(), pl.col("critical").is_not_null()
+    checked, points_back = (
+        pl.any_horizontal(pl.col(PROBABILITIES).is_not_null()),
+        pl.col("likelier_culprit") == "earlier",
+    )
     own_reason = (
-        pl.when("suspected")
+        pl.when(suspected)
         .then("reason")
         .when(~checked)
         .then("unchecked")
         .when(pl.col("wrong_blood").is_null())
-        .then(pl.format("Identity was not checked. {}", "unchecked"))
+        .then("Identity was not checked. " + pl.col("unchecked"))
         .when(points_back)
         .then(pl.format("Differs from the earlier tube, {}, which is the suspect.", "earlier_specimen_id"))
     )
     interference = pl.format(
         "{} was reported, which makes these unreliable: {}.", pl.col("spoilt_by").str.to_titlecase(), "spoilt"
     )
-    urgent = pl.concat_str(
-        pl.lit(_CRITICAL_ACTION), pl.col("action").replace(_BESIDE_A_REDRAW), separator=" ", ignore_nulls=True
-    )
-    table = table.with_columns(
-        pl.when(pl.col("suspected") | points_back).then(pl.col("likelier_culprit", "earlier_specimen_id")),
-        status=pl.when(flagged)
-        .then(pl.lit("flagged"))
-        .when(checked)
-        .then(pl.lit("passed"))
-        .otherwise(pl.lit("not_checked")),
-        cause=pl.coalesce("cause", "spoilt_by"),
-        reason=pl.concat_str(own_reason, interference, separator=" ", ignore_nulls=True).replace("", None),
-        action=pl.when(critical).then(urgent).otherwise("action"),
-        unreliable=pl.concat_str("unreliable", "spoilt", separator=", ", ignore_nulls=True).replace("", None),
-    )
-    return conform(table, FINDINGS)
+    urgent = _joined(" ", pl.lit(_CRITICAL_ACTION), pl.col("action").replace(_BESIDE_A_REDRAW))
+    status = pl.when(suspected | critical).then(pl.lit("flagged")).when(checked).then(pl.lit("passed"))
+    return [
+        pl.when(suspected | points_back).then(pl.col("likelier_culprit", "earlier_specimen_id")),
+        status.otherwise(pl.lit("not_checked")).alias("status"),
+        pl.coalesce("cause", "spoilt_by"),
+        _joined(" ", own_reason, interference).alias("reason"),
+        pl.when(critical).then(urgent).otherwise("action").alias("action"),
+        _joined(", ", pl.col("unreliable"), pl.col("spoilt")),
+    ]
+
+
+def _joined(separator: str, first: pl.Expr, second: pl.Expr) -> pl.Expr:
+    """Null only if both are."""
+    return pl.coalesce(first + separator + second, first, second)
 
 
 def with_unchecked_results(findings: pl.DataFrame, unused: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     """A pass names the results that it does not cover. Those that an interference spoilt are named already."""
+    if unused.is_empty():
+        return findings
     unused = unused.filter(spoilt_by(unused, catalogue).is_null())
-    names = pl.col("analyte").replace_strict(_labels(unused, catalogue), return_dtype=pl.String, default=None)
-    lists = unused.group_by("specimen_id").agg(unused=names.str.join(", "))
+    lists = unused.group_by("specimen_id").agg(unused=_names(unused, catalogue))
     sentence = pl.when(status="passed").then(pl.format("Not checked: {}.", "unused"))
-    reason = pl.concat_str("reason", sentence, separator=" ", ignore_nulls=True).replace("", None)
     table = findings.join(lists, on="specimen_id", how="left", maintain_order="left")
-    return table.with_columns(reason=reason).drop("unused")
+    return table.with_columns(_joined(" ", pl.col("reason"), sentence)).drop("unused")
+
+
+def _names(results: pl.DataFrame, catalogue: Catalogue) -> pl.Expr:
+    labels = pl.col("analyte").replace_strict(_labels(results, catalogue), return_dtype=pl.String, default=None)
+    return labels.str.join(", ")
 
 
 def _labels(results: pl.DataFrame, catalogue: Catalogue) -> dict[str, str]:

@@ -60,19 +60,22 @@ def screen_with(
     notes += [f"Training left out {name}: {why}." for name, why in model.manifest.left_out.items() if name in FINDINGS]
     if obstacle := partners.obstacle(results, settings):
         notes.append(f"The search for swap partners was not possible: {obstacle}.")
-    if strangers := context.join(results, on="patient_id", how="anti").height:
+    if context.height and (strangers := context.join(results, on="patient_id", how="anti").height):
         notes.append(
             f"Of {counted(context.height, 'context row')}, {strangers:,} went unused: no result has that patient id."
         )
-    wanted = pl.lit(True) if chosen is None else pl.col("specimen_id").is_in(chosen.implode())
-    specimens = specimens_of(results.filter(wanted))
+    own, judged = results, aligned["analyte"].is_not_null()
+    if chosen is not None:
+        wanted = results["specimen_id"].is_in(chosen.implode())
+        own, judged = results.filter(wanted), judged.filter(wanted)
+    specimens, unused = specimens_of(own), own.filter(~judged)
     verdicts, details = pl.DataFrame(schema={"specimen_id": pl.String}), DETAILS.to_frame()
     if aligned["analyte"].count() and model.checks:
         outlook = model.expectation.on(aligned, context)
         verdicts, ranges = verdicts_of(model, outlook, _with_earlier(outlook, specimens["specimen_id"]), settings)
         details = details if ranges is None else as_reported(ranges, results, aligned, catalogue)
 
-    usable = pl.col("specimen_id").is_in(aligned.drop_nulls("analyte")["specimen_id"].unique().implode())
+    usable = pl.col("specimen_id").is_in(own["specimen_id"].filter(judged).implode())
     unchecked = (
         pl.when(~scope.covers_age())
         .then(pl.format("The model was not trained on {}.", age_group()))
@@ -83,12 +86,12 @@ def screen_with(
         .otherwise(pl.lit("No earlier results, and no other tube in its draw, to compare it with."))
     )
     findings = findings_table(
-        specimens.with_columns(model_id=pl.lit(model.id), unchecked=unchecked), verdicts, results, catalogue
+        specimens.with_columns(model_id=pl.lit(model.id), unchecked=unchecked), verdicts, own, catalogue
     )
-    findings = with_unchecked_results(findings, results.filter(wanted, aligned["analyte"].is_null()), catalogue)
+    findings = with_unchecked_results(findings, unused, catalogue)
     if "wrong_blood" in model.checks and chosen is None and 2 * findings["wrong_blood"].count() < findings.height:
         notes.append("Identity was checked for under half of the specimens. Include the patients' earlier results.")
-    unlearnt = results.filter(wanted, aligned["analyte"].is_null(), ~pl.col("analyte").is_in(scope.analytes))["analyte"]
+    unlearnt = unused["analyte"].filter(~unused["analyte"].is_in(scope.analytes))
     return Screening(
         findings, details, [model], {name: Policy.of(model, name, settings) for name in model.checks}, notes, unlearnt
     )

@@ -79,8 +79,30 @@ def name_key(name: str) -> str:
 
 
 @cache
-def _shipped() -> dict[str, Any]:
+def _file() -> dict[str, Any]:
     return tomllib.loads((files("labvigil.results") / "catalogue.toml").read_text("utf-8"))
+
+
+@cache
+def _shipped() -> tuple[dict[str, Analyte], dict[str, str]]:
+    return _overlaid({})
+
+
+def _overlaid(additions: Mapping[str, Analyte]) -> tuple[dict[str, Analyte], dict[str, str]]:
+    """The analytes, and the one that each `name_key` stands for."""
+    entries, analytes = dict(_file()), {}
+    for name, addition in additions.items():
+        old, new = entries.get(name, {}), addition.model_dump(exclude_unset=True)
+        lists = {key: [*old.get(key, ()), *new.get(key, ())] for key in ("synonyms", "loinc")}
+        entries[name] = old | new | lists | {"other_units": old.get("other_units", {}) | new.get("other_units", {})}
+    for name, entry in entries.items():
+        inherited = {key: value for key, value in entries.get(entry.get("like"), {}).items() if key in _INHERITED}
+        analytes[name] = Analyte(**inherited | {key: value for key, value in entry.items() if value != {}})
+    return analytes, {
+        name_key(synonym): name
+        for name in [*analytes, *additions]
+        for synonym in (name, analytes[name].label or name, *analytes[name].synonyms, *analytes[name].loinc)
+    }
 
 
 class Catalogue:
@@ -90,20 +112,7 @@ class Catalogue:
         self, additions: Mapping[str, Analyte] | None = None, interference: Interference | None = None
     ) -> None:
         self.least_index = (interference or Interference()).model_dump()
-        entries, additions = dict(_shipped()), additions or {}
-        for name, addition in additions.items():
-            old, new = entries.get(name, {}), addition.model_dump(exclude_unset=True)
-            lists = {key: [*old.get(key, ()), *new.get(key, ())] for key in ("synonyms", "loinc")}
-            entries[name] = old | new | lists | {"other_units": old.get("other_units", {}) | new.get("other_units", {})}
-        self._analytes = {}
-        for name, entry in entries.items():
-            inherited = {key: value for key, value in entries.get(entry.get("like"), {}).items() if key in _INHERITED}
-            self._analytes[name] = Analyte(**inherited | {key: value for key, value in entry.items() if value != {}})
-        self._names = {
-            name_key(synonym): name
-            for name in [*self._analytes, *additions]
-            for synonym in (name, self[name].label or name, *self[name].synonyms, *self[name].loinc)
-        }
+        self._analytes, self._names = _overlaid(additions) if additions else _shipped()
 
     def __contains__(self, name: str) -> bool:
         return name in self._analytes

@@ -6,6 +6,8 @@ import polars as pl
 
 from labvigil.results.table import hours
 
+_FOUND = pl.Schema({"value": pl.Float64, "number": pl.Int64, "apart": pl.Float64})
+
 
 def nearest(
     specimens: pl.DataFrame, context: pl.DataFrame, kind: str, looking: Literal["backward", "forward"] = "backward"
@@ -14,13 +16,15 @@ def nearest(
 
     Columns: `value`, `apart` in hours, and `number` among that patient's events of the kind. Null if none.
     """
-    tables = [specimens, context.filter(kind=kind)]
-    if not all(table["utc_offset"].count() for table in tables):  # compare wall clock with wall clock
-        tables = [table.with_columns(utc_offset=pl.lit(None, pl.Int32)) for table in tables]
-    events = tables[1].select("patient_id", "value", then=hours("at")).sort("then", "value")
-    events = events.with_columns(number=pl.int_range(1, pl.len() + 1).over("patient_id"))
-    moments = tables[0].select("patient_id", now=hours()).with_row_index().sort("now")
+    events = context.filter(context["kind"] == kind)
+    if events.is_empty() or specimens.is_empty():
+        return _FOUND.to_frame().clear(specimens.height)
+    zoned = bool(specimens["utc_offset"].count() and events["utc_offset"].count())  # or else wall clock with wall clock
+    moments = specimens.lazy().select("patient_id", now=hours(zoned=zoned)).with_row_index().sort("now")
+    timed = events.lazy().select("patient_id", "value", then=hours("at", zoned=zoned)).sort("then", "value")
+    timed = timed.with_columns(number=pl.int_range(1, pl.len() + 1).over("patient_id"))
     found = moments.join_asof(
-        events, left_on="now", right_on="then", by="patient_id", strategy=looking, check_sortedness=False
+        timed, left_on="now", right_on="then", by="patient_id", strategy=looking, check_sortedness=False
     )
-    return found.sort("index").select("value", "number", apart=(pl.col("now") - pl.col("then")).abs())
+    apart = (pl.col("now") - pl.col("then")).abs()
+    return found.sort("index").select("value", "number", apart=apart).collect(engine="in-memory")

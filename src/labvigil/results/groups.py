@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+_FEW = 5000  # numbers, for which a sparse matrix takes longer to build than they do to add
+
 
 def starts_of(sizes: np.ndarray) -> np.ndarray:
     """Where each group starts, and where the last one ends."""
@@ -38,5 +40,9 @@ def sum_by(group: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
     """The sum of the rows in each of `count` groups, which need not be consecutive."""
     if rows.ndim == 1:
         return np.bincount(group, rows, count).astype(np.result_type(rows, np.float32))
+    if rows.size <= _FEW:
+        width = rows.shape[1]
+        cells = (group[:, None] * width + np.arange(width)).ravel()
+        return np.bincount(cells, rows.ravel(), count * width).astype(rows.dtype).reshape(count, width)
     ones = np.ones(len(group), rows.dtype)
     return sparse.csc_array((ones, group, np.arange(len(group) + 1)), shape=(count, len(group))) @ rows

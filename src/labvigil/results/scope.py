@@ -1,6 +1,7 @@
 """What a model covers: its analytes and their units, its wards, and the ages that it has seen."""
 
 import math
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ _FEWEST_ON_A_WARD, _FEWEST_OF_AN_AGE, _FEWEST_REPEATS = 20, 10, 100
 _FEWEST_TO_JUDGE_A_UNIT = 20  # patients
 
 
+@cache
 def age_group() -> pl.Expr:
     return pl.coalesce(pl.when(pl.col("age") < limit).then(pl.lit(name)) for name, limit in AGE_GROUPS.items())
 

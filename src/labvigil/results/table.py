@@ -1,5 +1,7 @@
 """The results table and the context table: every reader produces them, and everything else takes them."""
 
+from functools import cache
+
 import polars as pl
 
 INTERFERENCES = ("haemolysis", "icterus", "lipaemia")
@@ -41,16 +43,18 @@ CONTEXT = pl.Schema(
 
 def conform(table: pl.DataFrame, schema: pl.Schema = RESULTS) -> pl.DataFrame:
     """The schema's columns, in its order and types; null where the table lacks them."""
-    missing = [pl.lit(None).alias(name) for name in schema if name not in table.columns]
-    return table.with_columns(missing).select(pl.col(name).cast(dtype) for name, dtype in schema.items())
+    given, nothing = table.to_dict(), pl.Series([None]).new_from_index(0, table.height)
+    return pl.DataFrame({name: given.get(name, nothing).cast(dtype) for name, dtype in schema.items()})
 
 
-def hours(column: str = "collected_at") -> pl.Expr:
-    """Hours since 1970, on a clock that is never put forward or back."""
-    return pl.col(column).dt.epoch("ms") / 3_600_000 - pl.col("utc_offset").fill_null(0) / 60
+@cache
+def hours(column: str = "collected_at", *, zoned: bool = True) -> pl.Expr:
+    """Hours since 1970, on a clock that is never put forward or back; or on the wall clock, if not `zoned`."""
+    wall = pl.col(column).dt.epoch("ms") / 3_600_000
+    return wall - pl.col("utc_offset").fill_null(0) / 60 if zoned else wall
 
 
 def specimens_of(results: pl.DataFrame) -> pl.DataFrame:
     """One row per specimen, with what its results share."""
     shared = ["patient_id", "collected_at", "utc_offset", "ward", "sex", "age", "specimen_type"]
-    return results.select("specimen_id", *shared).unique("specimen_id", keep="first", maintain_order=True)
+    return results[["specimen_id", *shared]].unique("specimen_id", keep="first", maintain_order=True)

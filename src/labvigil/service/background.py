@@ -1,21 +1,16 @@
-"""The work that must not delay a verdict, in a process of its own: drift, partners, escalation and retention.
+"""The work that must not delay a verdict, in a process of its own: drift, partners, escalation and retention."""
 
-It reads the database's URL from its standard input, and ends when that closes, even if its parent was killed.
-"""
-
-import logging
 import os
-import signal
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable
 from datetime import timedelta
 
+from labvigil.service import children
 from labvigil.service.analysers import Monitor
 from labvigil.service.configuration import Configurations, write_note
-from labvigil.service.faults import LOG_FORMAT, Persistent
+from labvigil.service.faults import Persistent
 from labvigil.service.health import PULSE
 from labvigil.service.partners import look_for_partners
 from labvigil.service.retention import purge
@@ -25,13 +20,6 @@ from labvigil.service.switches import escalate, overdue
 _ROUND, _PULSE_EVERY, _PURGE_EVERY = 1.0, 10.0, 600.0  # seconds
 _DRIFT_REST = 4  # times as long as the monitor last took, so that it leaves the cores to the verdicts
 _NICENESS = 10
-
-
-def start(database: Database) -> subprocess.Popen[bytes]:
-    process = subprocess.Popen([sys.executable, "-m", "labvigil.service.background"], stdin=subprocess.PIPE, bufsize=0)
-    assert process.stdin
-    process.stdin.write(database.url.render_as_string(hide_password=False).encode() + b"\n")
-    return process
 
 
 class Background:
@@ -98,12 +86,9 @@ class Background:
 
 
 def _main() -> None:
-    logging.basicConfig(format=LOG_FORMAT)
-    for number in (signal.SIGINT, signal.SIGTERM):  # its parent says when to stop
-        signal.signal(number, signal.SIG_IGN)
+    url, stopped = children.begin(), threading.Event()
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
-    url, stopped = sys.stdin.readline().strip(), threading.Event()
 
     def wait_for_parent() -> None:
         if sys.stdin.readline():

@@ -82,7 +82,7 @@ class Configurations:
         return usage
 
     def changeable(self, turn: Turn) -> Usage:
-        return Usage.model_validate_json(self.usage(turn.connection, turn.usage_turn).model_dump_json())
+        return self.usage(turn.connection, turn.usage_turn).copied()
 
     def keep(self, turn: Turn, usage: Usage) -> None:
         if usage != self.usage(turn.connection, turn.usage_turn):

@@ -4,6 +4,7 @@ import logging
 import threading
 import traceback
 from collections.abc import Callable
+from typing import TypeVar
 
 from labvigil.service.store import UnavailableError
 
@@ -11,6 +12,11 @@ log = logging.getLogger("labvigil")
 LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 UNFORESEEN = "This is a fault in Labvigil, which its log locates."
 _RETRY_SECONDS = 1.0
+_Result = TypeVar("_Result")
+
+
+class StoppedError(Exception):
+    """Work has failed for a reason that is in the log already. The message holds no patient data."""
 
 
 def log_fault(doing: str, error: BaseException) -> None:
@@ -25,26 +31,30 @@ class Persistent:
         self.doing = doing
         self.failure: str | None = None
 
-    def attempt(self, step: Callable[[], bool]) -> bool:
-        """What the step says: whether there is more to do at once."""
+    def attempt(self, step: Callable[[], _Result]) -> _Result | None:
+        """None if it fails."""
         try:
-            more = step()
+            result = step()
+        except StoppedError as error:
+            self.failure = str(error)
+            return None
         except UnavailableError as error:
             if not self.failure:
                 log.error("The database is unavailable while %s: %s.", self.doing, error)
             self.failure = "the database is unavailable"
-            return False
+            return None
         except Exception as error:
             if self.failure != type(error).__name__:
                 log_fault(self.doing, error)
             self.failure = type(error).__name__
-            return False
+            return None
         if self.failure:
             log.info("Recovered: %s again.", self.doing)
         self.failure = None
-        return more
+        return result
 
     def repeat(self, step: Callable[[], bool], woken: threading.Event, stopped: threading.Event, pause: float) -> None:
+        """The step says whether there is more to do at once."""
         while not stopped.is_set():
             woken.clear()
             if not self.attempt(step):

@@ -9,14 +9,15 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from labvigil.formats.messages.live import Form
-from labvigil.service import background
+from labvigil.service import background, children
 from labvigil.service.configuration import Configurations
 from labvigil.service.courier import Courier
+from labvigil.service.examiner_process import ExaminerProcess
 from labvigil.service.faults import Persistent, log
 from labvigil.service.health import LONGEST_SILENCE, LONGEST_WAIT, Health, standing
 from labvigil.service.intake import REFUSED, WAITING, Receipt, receive
 from labvigil.service.lis import Line
-from labvigil.service.screener import Screener
+from labvigil.service.screener import file_waiting, store_verdicts
 from labvigil.service.store import Database, Record, UnavailableError
 from labvigil.service.store.schema import due, messages
 
@@ -30,17 +31,19 @@ class Service:
     def __init__(self, database: Database, line: Line | None) -> None:
         self.database, self.known, self._line = database, Configurations(), line
         self.received = Counter[tuple[str, str]]()  # since the start, by form and fate
-        self._screener, self._screening = Screener(database, self.known), Persistent("checking specimens")
+        self._stages = Persistent("filing messages"), Persistent("checking specimens")
         self._courier = Courier(database, self.known, line, lambda: not self.health().unchecked) if line else None
-        self._arrived, self._posted, self._stopped = (threading.Event() for _ in range(3))
+        self._arrived, self._filed, self._posted, self._stopped = (threading.Event() for _ in range(4))
         self._moved, self._steps = threading.Condition(), 0
         self._threads: list[threading.Thread] = []
         self._background: subprocess.Popen[bytes] | None = None
         self._cannot_store, self._started = False, time.monotonic()
 
     def start(self) -> None:
+        self._examiner = ExaminerProcess(self.database)
         loops = [
-            (self._screening, self._screen, self._arrived, _IDLE),
+            (self._stages[0], self._file, self._arrived, _IDLE),
+            (self._stages[1], self._judge, self._filed, _IDLE),
             (Persistent("keeping the monitor running"), self._supervise, self._stopped, 2.0),
         ]
         if self._courier:
@@ -52,15 +55,15 @@ class Service:
             self._threads[-1].start()
 
     def stop(self) -> None:
-        for event in (self._stopped, self._arrived, self._posted):
+        for event in (self._stopped, self._arrived, self._filed, self._posted):
             event.set()
         for thread in self._threads:
             thread.join(_STOPPING)
-        if (process := self._background) and process.stdin:
-            with suppress(OSError, subprocess.TimeoutExpired), process.stdin:
-                process.stdin.write(b"stop\n")
+        self._examiner.close()
+        if process := self._background:
+            with process, suppress(OSError, subprocess.TimeoutExpired):
+                children.tell(process, "stop")
                 process.wait(_STOPPING)
-            process.wait()
         if self._line:
             self._line.close()
 
@@ -75,12 +78,13 @@ class Service:
             raise
         self._cannot_store &= receipt.repeated
         self.received[form, "repeated" if receipt.repeated else "refused" if receipt.refusal else "stored"] += 1
-        self.wake()
+        self._arrived.set()
         return receipt
 
     def wake(self) -> None:
         """After anything that may have left a verdict to give or to deliver."""
-        self._arrived.set()
+        for event in (self._arrived, self._filed, self._posted):
+            event.set()
 
     def wait_for(self, message: int, seconds: float) -> Record | None:
         """The message's `state` and `reason` once it is refused or has its verdicts. None if that takes too long."""
@@ -107,8 +111,8 @@ class Service:
         refused = stands.counts["outbox_refused"]
         unchecked = {
             "Messages cannot be stored. The disk may be full.": self._cannot_store,
-            f"Checking has stopped: {self._screening.failure}.": self._screening.failure,
-            "Checking has stopped.": not self._threads or not self._threads[0].is_alive(),
+            **{f"Checking has stopped: {stage.failure}.": stage.failure for stage in self._stages},
+            "Checking has stopped.": sum(thread.is_alive() for thread in self._threads[:2]) < len(self._stages),
             f"Verdicts are over {LONGEST_WAIT} seconds behind.": (stands.oldest_unchecked or 0) > LONGEST_WAIT,
         }
         impaired = {
@@ -118,16 +122,22 @@ class Service:
         }
         return Health([w for w, so in unchecked.items() if so], [w for w, so in impaired.items() if so], stands)
 
-    def _screen(self) -> bool:
+    def _file(self) -> bool:
         if self._cannot_store:
             with self.database.turn():
                 pass
             self._cannot_store = False
-        if worked := self._screener.step():
-            self._posted.set()
-        with self._moved:
-            self._steps += 1
-            self._moved.notify_all()
+        return self._passed_on(file_waiting(self.database, self.known), self._filed)
+
+    def _judge(self) -> bool:
+        return self._passed_on(store_verdicts(self.database, self.known, self._examiner.examine()), self._posted)
+
+    def _passed_on(self, worked: bool, next_stage: threading.Event) -> bool:
+        if worked:
+            next_stage.set()
+            with self._moved:
+                self._steps += 1
+                self._moved.notify_all()
         return worked
 
     def _supervise(self) -> bool:
@@ -138,5 +148,5 @@ class Service:
                 "The monitor's process ended with status %s, and is being started again.", self._background.returncode
             )
             self._background.stdin.close()
-        self._background = background.start(self.database)
+        self._background = children.start(background.__name__, self.database)
         return False

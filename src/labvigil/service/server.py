@@ -59,6 +59,7 @@ def running(
             web = stack.enter_context(
                 socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
             )
+        web.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body waits 40 ms for its header
         listener = None
         if mllp_port is not None:
             with _bound(host, mllp_port, "--mllp-port"):

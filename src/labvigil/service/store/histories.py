@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 import polars as pl
 import sqlalchemy as sa
 
+from labvigil.checks.gas_features import VITAL_HOURS
 from labvigil.results.table import CONTEXT, CONTEXT_KINDS, TREATMENTS
 from labvigil.service.store.database import VALUES, Record, Turn, among
 from labvigil.service.store.schema import clock, context, due, specimens, verdicts
 
 Specimen: TypeAlias = Record  # a row of `schema.specimens`. One that came from an export has no `tests`.
 LATEST = 2**62  # a turn after every other
-_VITAL_HOURS = 24  # no check looks further back for a vital sign
 _TURN: sa.BindParameter[int] = sa.bindparam("turn", type_=sa.BigInteger)
 
 
@@ -70,7 +70,7 @@ def context_of(
     for specimen in charted:
         spans.setdefault(specimen.patient_id, []).append(specimen.hours)
     for patient, times in spans.items():
-        span = {"start": min(times) - _VITAL_HOURS, "end": max(times) + 1}
+        span = {"start": min(times) - VITAL_HOURS - 1, "end": max(times) + 1}
         rows += connection.execute(_CHARTED, {"patient": patient, "turn": turn} | span).all()
     return pl.DataFrame([row[: len(CONTEXT)] for row in rows], CONTEXT, orient="row") if rows else _NO_CONTEXT
 

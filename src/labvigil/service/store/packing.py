@@ -18,6 +18,7 @@ _PACKED = (
 )
 _SHARED = ("specimen_id", "patient_id", "collected_at", "utc_offset", "ward")
 _SCHEMA = {name: RESULTS[name] for name in _PACKED} | {"resulted_at": pl.Int64()}
+_NONE = RESULTS.to_frame()
 _LINE = pl.concat_str(
     [
         (
@@ -45,13 +46,13 @@ def unpacked(specimens: Sequence[Any]) -> pl.DataFrame:
     """The results table of rows of `schema.specimens`."""
     texts = [specimen.results for specimen in specimens]
     if not any(texts):
-        return RESULTS.to_frame()
+        return _NONE
     own = pl.read_csv(
         "".join(texts).encode(), has_header=False, separator=_FIELD, eol_char=_RESULT, quote_char=None, schema=_SCHEMA
     )
     shared = pl.DataFrame([pl.Series(n, [getattr(one, n) for one in specimens], RESULTS[n]) for n in _SHARED])
     each = shared[np.repeat(np.arange(len(texts)), [text.count(_RESULT) for text in texts])]
-    return own.with_columns(*each, own["resulted_at"].cast(RESULTS["resulted_at"]))[RESULTS.names()]
+    return own.with_columns(*each, own["resulted_at"].cast(RESULTS["resulted_at"]))[RESULTS.names()].rechunk()
 
 
 def digest(results: str) -> str:
