@@ -52,9 +52,8 @@ if __name__ == "__main__":
         subprocess.run([sys.executable, "-m", "labvigil", *screen], check=True, capture_output=True)
         batch, live = (pl.read_parquet(folder / f"{side}.parquet") for side in ("batch", "live"))
     both = batch.join(live, on="specimen_id", how="full", suffix="_live", coalesce=True)
-    print(
-        f"{both.height:,} specimens, {(both['status'] == 'flagged').sum()} flagged, {both['partner_specimen_id'].count()} with a partner, {(both['revision'] > 1).sum():,} revised"
-    )
+    flagged, paired = (both["status"] == "flagged").sum(), both["partner_specimen_id"].count()
+    print(f"{both.height:,} specimens: {flagged} flagged, {paired} paired, {(both['revision'] > 1).sum():,} revised")
     for column in batch.columns[1:]:
         ours, theirs = both[f"{column}_live"], both[column]
         if column in (*PROBABILITIES, "fluid_share"):

@@ -17,7 +17,6 @@ from pathlib import Path
 import httpx
 import numpy as np
 import polars as pl
-from faults import is_settled
 from hl7.client import MLLPClient
 from live import Postgres, Served, eventually, toml_for
 
@@ -27,6 +26,7 @@ from labvigil.formats.messages.mllp import Frames, framed
 from labvigil.formats.messages.writing import result_messages
 from labvigil.simulation.hospital import simulate_hospital
 
+SENDERS = 8
 SPECIMEN, CONTROL = re.compile(r"\rOBR\|1\|\|([^|]*)"), re.compile(r"(?:[^|]*\|){9}([^|]*)")
 
 
@@ -49,37 +49,31 @@ class QuickLis(socketserver.ThreadingTCPServer):
                 request.sendall(framed(f"MSH|^~\\&|\rMSA|AA|{CONTROL.match(text)[1]}\r"))
 
 
-def sent(messages, rate, connect, at_random=False):
-    """By 8 senders. Returns when each specimen was due to be sent."""
+def sent(messages, rate, senders, at_random=False):
+    """Returns when each specimen was due to be sent, so that a sender which is kept waiting counts as delay."""
     gaps = np.random.default_rng(0).exponential(1, len(messages)) if at_random else np.ones(len(messages))
     moments = time.perf_counter() + 0.1 + gaps.cumsum() / rate
 
-    def sender(first):
-        with connect() as send:
-            for message, moment in zip(messages[first::8], moments[first::8], strict=True):
-                time.sleep(max(moment - time.perf_counter(), 0))
-                send(message)
+    def send(first):
+        for message, moment in zip(messages[first::SENDERS], moments[first::SENDERS], strict=True):
+            time.sleep(max(moment - time.perf_counter(), 0))
+            senders[first](message)
 
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(sender, range(8)))
+    with ThreadPoolExecutor(SENDERS) as pool:
+        list(pool.map(send, range(SENDERS)))
     return {SPECIMEN.search(message)[1]: moment for message, moment in zip(messages, moments, strict=True)}
 
 
-def spread(seconds):
-    return "median {:.0f} ms, 99th percentile {:.0f} ms, longest {:.0f} ms".format(
-        *1000 * np.percentile(seconds, [50, 99, 100])
-    )
+def show(what, seconds):
+    median, tail, longest = 1000 * np.percentile(seconds, [50, 99, 100])
+    print(f"{what:<64}median {median:4.0f} ms, 99th percentile {tail:4.0f}, longest {longest:4.0f}")
 
 
 def megabytes(process):
-    """Resident, of the service and of its monitor."""
-    children = (
-        int(pid) for task in Path(f"/proc/{process}/task").iterdir() for pid in (task / "children").read_text().split()
-    )
-    return [
-        int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) // 1024
-        for pid in (process, *children)
-    ]
+    """Resident, of the service and of each of its other processes."""
+    lists = (task / "children" for task in Path(f"/proc/{process}/task").iterdir())
+    family = [process, *sorted(int(child) for children in lists for child in children.read_text().split())]
+    return [int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) // 1024 for pid in family]
 
 
 class Trial:
@@ -92,82 +86,58 @@ class Trial:
         return self.results.filter(pl.col("specimen_id").is_in(some.implode()))
 
     def over_mllp(self, results, rate, at_random=False):
-        class Client(MLLPClient):
-            def __enter__(self):
-                return self.send_message
-
-        due = sent(list(result_messages(results)), rate, lambda: Client("127.0.0.1", self.served.mllp_port), at_random)
-        eventually(lambda: is_settled(self.database) or time.sleep(0.5), 3600)
+        with ExitStack() as stack:
+            clients = [stack.enter_context(MLLPClient("127.0.0.1", self.served.mllp_port)) for _ in range(SENDERS)]
+            due = sent(list(result_messages(results)), rate, [client.send_message for client in clients], at_random)
+        eventually(lambda: self.lis.heard.keys() >= due.keys() or time.sleep(0.5), 3600)
         return due
 
     def delay(self, rate, seconds, at_random=False):
         due = self.over_mllp(self.next(rate * seconds), rate, at_random)
-        print(
-            f"MLLP, {rate} a second{' at random moments' * at_random}, to the verdict at the LIS: {spread([self.lis.heard[s] - at for s, at in due.items()])}"
-        )
+        pace = f"{rate} a second{', at random moments' * at_random}"
+        show(f"MLLP to the verdict at the LIS, {pace}", [self.lis.heard[name] - at for name, at in due.items()])
 
     def delay_over_http(self, rate, seconds):
-        answered, headers = (
-            {},
-            {"Authorization": f"Bearer {admin.add_token(f'at {time.time()}', database=self.database)}"},
-        )
+        answered, headers = {}, {"Authorization": f"Bearer {admin.add_token('trial', database=self.database)}"}
+        with httpx.Client(base_url=self.served.url, headers=headers, trust_env=False) as client:
 
-        class Client(httpx.Client):
-            def __enter__(self):
-                return self.submit
-
-            def submit(self, message):
-                (verdict,) = self.post("/api/hl7", content=message).json()["verdicts"]
+            def post(message):
+                (verdict,) = client.post("/api/hl7", content=message).json()["verdicts"]
                 answered[verdict["specimen_id"]] = time.perf_counter()
 
-        clients = [Client(base_url=self.served.url, headers=headers, trust_env=False) for _ in range(8)]
-        due = sent(list(result_messages(self.next(rate * seconds))), rate, clients.pop)
-        print(
-            f"HTTP, {rate} a second, to the verdict in the answer: {spread([answered[s] - at for s, at in due.items()])}"
-        )
+            due = sent(list(result_messages(self.next(rate * seconds))), rate, [post] * SENDERS)
+        show(f"HTTP to the verdict in the answer, {rate} a second", [answered[name] - at for name, at in due.items()])
 
     def flat_out(self, count):
         for part in range(1, 11):
-            due = self.over_mllp(self.next(count // 10), 1e6)
+            due = self.over_mllp(self.next(count // 10), np.inf)
             rate = len(due) / (max(self.lis.heard[name] for name in due) - min(due.values()))
-            print(
-                f"Flat out, to {part * len(due):>7,} messages: {rate:.0f} verdicts a second; MB {megabytes(self.served.process.pid)}"
-            )
+            memory = megabytes(self.served.process.pid)
+            print(f"Flat out, to {part * len(due):>7,} messages: {rate:.0f} verdicts a second; MB {memory}")
 
-    def pages(self, cases):
-        while (stands := admin.status(database=self.database)["standing"].counts)["cases_open"] < cases:
+    def open_cases(self, count):
+        """By sending draws under each other's labels."""
+        while (opened := admin.status(database=self.database)["standing"].counts["cases_open"]) < count:
             some = self.next(1000)
             draws = some.select("patient_id", "collected_at").unique(maintain_order=True)
-            mixed = some.join(
-                draws.with_columns(label=pl.col("patient_id").shuffle(0)), on=draws.columns, maintain_order="left"
-            )
-            self.over_mllp(mixed.with_columns(patient_id="label"), 1e6)
+            labels = draws.with_columns(label=pl.col("patient_id").shuffle(0))
+            mixed = some.join(labels, on=draws.columns, maintain_order="left").with_columns(patient_id="label")
+            self.over_mllp(mixed, np.inf)
+        print(f"{opened:,} cases are open")
+
+    def pages(self):
         with httpx.Client(base_url=self.served.url, trust_env=False, timeout=60) as client:
-            link = admin.add_user(f"at {time.time()}", "administrator", database=self.database)
+
+            def seconds(paths):
+                return [client.get(path).raise_for_status().elapsed.total_seconds() for path in paths]
+
+            link = admin.add_user("trial", "administrator", database=self.database)
             client.post("/welcome", data={"ticket": link.partition("=")[2]})
-            opened = [
-                path for page in (1, 40, 80) for path in re.findall(r"/cases/\d+", client.get(f"/?page={page}").text)
-            ]
-            patient = mixed["patient_id"][0]
-            print(f"Pages, with {stands['cases_open']:,} open cases:")
-            for path in (
-                "/",
-                "/?page=90",
-                "/?cause=contamination",
-                f"/?find={patient}",
-                "/standing",
-                "/analysers",
-                "/yield",
-                "/admin",
-                "/admin/holds",
-                "/metrics",
-            ):
-                print(
-                    f"  {path:<24}{spread([client.get(path).raise_for_status().elapsed.total_seconds() for _ in range(30)])}"
-                )
-            print(
-                f"  {f'{len(opened)} cases':<24}{spread([client.get(path).raise_for_status().elapsed.total_seconds() for path in opened])}"
-            )
+            queues = "/", "/?page=90", "/?cause=contamination", f"/?find={self.results['patient_id'][0]}"
+            for path in (*queues, "/standing", "/analysers", "/yield", "/admin", "/admin/holds", "/metrics"):
+                show(path, seconds([path] * 30))
+            lists = "".join(client.get(f"/?page={page}").text for page in (1, 40, 80))
+            show("150 cases", seconds(re.findall(r"/cases/\d+", lists)))
 
 
 if __name__ == "__main__":
@@ -195,11 +165,12 @@ if __name__ == "__main__":
         arguments = "--model", args.model, "--database", database, "--settings", toml_for(lis, folder)
         trial = Trial(stack.enter_context(Served(folder / "log", *arguments)), database, lis, results)
         admin.live("all", database=database)
-        trial.over_mllp(trial.next(200), 40)  # while the monitor's process starts
+        trial.over_mllp(trial.next(200), 40)  # while its other processes start
         trial.delay(20, args.seconds)
         trial.delay(20, args.seconds, at_random=True)
         trial.delay_over_http(20, args.seconds)
         trial.delay(100, args.seconds)
         trial.flat_out(args.messages)
-        trial.pages(args.cases)
+        trial.open_cases(args.cases)
+        trial.pages()
         print((folder / "log").read_text())

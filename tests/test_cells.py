@@ -131,3 +131,16 @@ def test_times_with_and_without_an_offset_need_the_zone():
 def test_units_convert_by_analyte(analyte, value, unit, other, expected):
     factor, offset = Catalogue().conversion(analyte, unit, other)
     assert value * factor + offset == pytest.approx(expected, rel=1e-3)
+
+
+@given(
+    st.lists(st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1)), min_size=1, max_size=5),
+    st.sampled_from(["", "+01:00", "-03:30", "Z"]),
+    st.decimals(-1000, 100_000, places=3),
+)
+def test_plain_cells_read_alike_beside_untidy_ones(moments, offset, number):
+    """A message's standard times and plain numbers take a shorter way than an export's."""
+    times = [moment.isoformat(timespec="seconds") + offset for moment in moments]
+    plain = read([str(number)] * len(times), times, decimal_mark=".")
+    mixed = read([str(number)] * len(times) + ["< 1"], [*times, f"14 Mar 2026 08:00 {offset}"], decimal_mark=".")
+    assert plain.equals(mixed.head(len(times)))

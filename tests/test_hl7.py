@@ -253,3 +253,24 @@ def test_one_loinc_code_is_one_test_and_a_gas_s_code_gives_its_type(read):
     reading = read(*(simple(result(test=test, unit=""), specimen=f"S{n}") for n, test in enumerate(tests)))
     assert column(reading, "analyte") == ["potassium", "potassium", "po2", "po2"]
     assert column(reading, "specimen_type") == [None, None, "arterial", "venous"]
+
+
+def test_vital_signs_and_transfusions_become_context_and_can_be_withdrawn(read):
+    def unit(component, status, minute):
+        return f"BTX|1|D1|{component}|||||1|||{status}|F|2026031407{minute}"
+
+    oximeter = {"test": "150456^MDC_PULS_OXIM_SAT_O2^MDC", "unit": "%"}
+    done = read(
+        simple(result(), result("97", **oximeter, at="202603140750"), result("60", **oximeter, at="202603140755")),
+        simple(result("60", **oximeter, status="W", at="202603140755"), result("No", "T^Transfusion", "ST")),
+        message(
+            patient(),
+            *(unit("E1^Red cells", "TX", 10), unit("E2^Platelets", "TX", 20), unit("E1^Red cells", "WA", 30)),
+            kind="BTS^O31",
+        ),
+    )
+    assert column(done, "analyte") == ["potassium"]
+    assert done.context.sort("at").select("patient_id", pl.col("at").dt.minute(), "kind", "value").rows() == [
+        ("P1", 10, "transfusion", None),
+        ("P1", 50, "spo2", 97),
+    ]

@@ -163,7 +163,7 @@ def test_a_hold_escalates_once_when_it_has_waited(held):
 
     assert not escalated()
     held.use(service={"escalate_after_minutes": 1e-6})
-    assert escalated() and escalated()
+    assert [bool(escalated()) for _ in range(2)] == [True, True]
     assert [row.kind for row in held.rows(schema.outbox)] == ["verdict", "escalation"]
 
 

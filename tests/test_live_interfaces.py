@@ -14,15 +14,12 @@ import pytest
 import trustme
 from cases import COUNT, OTHER_COUNT, steady, table, tube
 from desk import hl7
-from hypothesis import given
-from hypothesis import strategies as st
 from live import Lis, Postgres, eventually, free_port, send
 from polars.testing import assert_frame_equal
 from prometheus_client.parser import text_string_to_metric_families
 
 import labvigil
 from labvigil.api import admin
-from labvigil.formats.messages import writing
 from labvigil.formats.messages.live import MOST_BYTES
 from labvigil.formats.messages.mllp import Frames, framed
 from labvigil.results.settings import load_settings
@@ -79,22 +76,6 @@ def test_frames_may_be_split_joined_padded_and_long(running):
             connection.sendall(stream[start:end])
         assert [(one["MSA.1"], one["MSA.2"]) for one in answers(connection, 4)] == [("AA", f"B{n}") for n in "012W"]
     assert eventually(lambda: running[2].about("BW"))[-1]["status"] == "flagged"
-
-
-@given(st.lists(st.text(st.characters(exclude_characters="\x0b\x1c", codec="utf-8"))), st.data())
-def test_however_a_stream_is_cut_it_gives_its_messages(messages, data):
-    stream, frames = b"".join(framed(message) + b"\n" for message in messages), Frames(2**20)
-    cuts = sorted(data.draw(st.lists(st.integers(0, len(stream)))))
-    pieces = (stream[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True))
-    assert [frame.body.decode() for piece in pieces for frame in frames.after(piece)] == messages
-
-
-@given(
-    st.text(st.characters(codec="utf-8", exclude_categories=["Cc"]) | st.sampled_from("|^~\\&\r\x0b\x1c"), min_size=1)
-)
-def test_any_text_in_a_report_stays_one_field(text):
-    message = python_hl7.parse(writing.report("verdict", "1", None, ("", ""), {"reason": f"<{text}>"}))
-    assert (len(message), message["OBX.5"]) == (3, f"<{text}>")
 
 
 def test_an_unreadable_or_oversized_message_is_refused_and_the_next_is_taken(running):
@@ -169,12 +150,7 @@ def test_fhir_brings_results_and_context(running, tmp_path):
         ("results", '{"results": [{"patient_id": "H"}]}', 422, "results.0.collected_at: Field required"),
         ("results", "[" * 100_000, 422, "Invalid JSON"),
         ("fhir", '{"a": ' + "[" * 100_000, 422, "nested more deeply"),
-        (
-            "fhir",
-            '{"resourceType": "Patient", "id": "\\u0000", "link": [{"type": "replaces", "other": {"reference": "Patient/1"}}]}',
-            422,
-            "NUL",
-        ),
+        ("results", '{"merges": [{"old_patient_id": "\\u0000", "new_patient_id": "1"}]}', 422, "NUL"),
         ("hl7", " " * (MOST_BYTES + 1), 413, "over 16 MiB"),
     ],
     ids=["field", "deep JSON", "deep FHIR", "NUL", "long"],

@@ -42,7 +42,8 @@ def test_a_stream_in_parts_and_out_of_order_ends_with_the_batch_verdicts(desk, m
     batch = labvigil.screen(feed, model=model).sort("specimen_id")
     live = records.verdicts_table(desk.database).sort("specimen_id")
     assert_frame_equal(live[batch.columns], batch, rel_tol=1e-6)
-    assert batch["partner_specimen_id"].count() and live["revision"].max() > 2
+    assert batch["partner_specimen_id"].count()
+    assert live["revision"].max() > 2
     assert_frame_equal(exported(desk), labvigil.convert(feed), check_row_order=False)
 
     flagged = live.filter(status="flagged")
@@ -260,7 +261,7 @@ def test_a_new_model_is_used_and_rolled_back_and_old_verdicts_still_replay(desk,
 def test_a_replay_uses_the_history_of_its_time_and_shows_a_verdict_that_was_tampered_with(desk):
     desk.send(*hl7(table(steady(COUNT), WRONG)), *hl7(tube("S2", 2, OTHER_COUNT), "C"))
     first, second = labvigil.replay("W", database=desk.url)
-    assert first.same and second.same and first.stored != second.stored
+    assert (first.same, second.same, first.stored == second.stored) == (True, True, False)
     with desk.database.writing() as connection:
         connection.execute(schema.verdicts.update().values(finding=second.stored))
     assert not labvigil.replay("W", database=desk.url, revision=1)[0].same

@@ -60,7 +60,7 @@ class Site:
         send(self.mllp_port, *(m.replace(f"PID|1||{patient}||", f"PID|1||{patient}||{name}") for m in hl7(results)))
 
     def flag(self, name, **columns):
-        """A new patient, alone on a ward, whose last specimen is another's. Returns the patient, and that is theirs + W."""
+        """A new patient, alone on a ward, whose last specimen is another's. Its id is the patient's, and a W."""
         patient = f"P{next(_numbers)}X"
         columns = {"ward": f"ward {patient}"} | columns
         self.send(
@@ -165,7 +165,8 @@ def test_markup_in_a_name_a_ward_and_a_note_is_shown_as_text(site, page):
 def test_a_redraw_and_a_transfusion_show_on_the_case(site):
     patient, client = site.flag("Red^Raw"), site.client("reviewer")
     site.send(tube("REDRAW", 3.05, COUNT | {"mcv": 91.5}, patient))
-    unit = f"MSH|^~\\&|BANK||||20260303||BTS^O31|1|P|2.5\rPID|1||{patient}\rBTX|1|D1|E0336^Red cells|||||1|||TX|F|{START + timedelta(hours=9):%Y%m%d%H%M}\r"
+    unit = f"MSH|^~\\&|BANK||||20260303||BTS^O31|1|P|2.5\rPID|1||{patient}\r"
+    unit += f"BTX|1|D1|E0336^Red cells|||||1|||TX|F|{START + timedelta(hours=9):%Y%m%d%H%M}\r"
     send(site.mllp_port, unit)
     case = site.case_of(patient)
     eventually(
@@ -257,7 +258,7 @@ def test_no_route_gives_patient_data_without_a_login_or_administration_to_a_revi
     for method, path in routes:
         url = f"{path.replace('{number}', number)}?version=0&specimen_id={patient}W&find={patient}"
         answer = stranger.request(method, url)
-        assert "Secret" not in answer.text and f"{patient}" not in answer.text, path
+        assert not re.search(f"Secret|{patient}", answer.text), path
         assert path in public or answer.status_code == 401 or answer.headers["location"].startswith("/login"), path
         if path.startswith(("/admin", "/api/")) and path not in public:
             assert reviewer.request(method, url, data={"token": reviewer.token}).status_code in (401, 403), path
