@@ -22,6 +22,7 @@ from labvigil.service.store import Database, Record, UnavailableError
 from labvigil.service.store.schema import due, messages
 
 _IDLE, _STOPPING = 0.25, 20  # seconds: between looks for other processes' work, and for the monitor to save its state
+_BACK_TO_BACK, _GATHERING = 0.005, 0.1  # seconds: between the messages of a backlog, and that they are gathered for
 _PROGRESS = sa.select(
     messages.c.state, messages.c.reason, sa.exists().where(due.c.turn <= messages.c.turn).label("pending")
 ).where(messages.c.id == sa.bindparam("number"))
@@ -127,7 +128,13 @@ class Service:
             with self.database.turn():
                 pass
             self._cannot_store = False
-        return self._passed_on(file_waiting(self.database, self.known), self._filed)
+        if worked := self._passed_on(file_waiting(self.database, self.known), self._filed):
+            # Storing waits for filing, so a sender with a backlog would otherwise get one message in each time.
+            deadline = time.monotonic() + _GATHERING
+            while self._arrived.is_set() and time.monotonic() < deadline:
+                self._arrived.clear()
+                self._arrived.wait(_BACK_TO_BACK)
+        return worked
 
     def _judge(self) -> bool:
         return self._passed_on(store_verdicts(self.database, self.known, self._examiner.examine()), self._posted)
