@@ -43,7 +43,8 @@ def explain_contamination(
         accounts = moved[worst] / (c.values[worst, 0] - true[worst] + 1e-9) > _LEAST_ACCOUNTED
         excess = error / np.maximum(absolute[c.analyte], relative[c.analyte] * np.abs(true)).clip(1e-9)
         spoilt = pl.DataFrame({"tube": tubes[batch][c.case], "label": labels.gather(c.analyte), "excess": excess})
-        spoilt = spoilt.filter(pl.col("excess") > 1).sort("excess", descending=True, maintain_order=True)
+        # Results that are diluted alike tie, and their last digits depend on the batch.
+        spoilt = spoilt.filter(pl.col("excess") > 1).sort(-pl.col("excess").round_sig_figs(3), "label")
         found = pl.DataFrame({"tube": tubes[batch], "fluid": pl.Series(fluids).gather(fluid), "fluid_share": share})
         others = np.bincount(c.case, (excess > 1) & (distance * moved > 0) & (np.abs(distance) > 2) & ~leaks[c.analyte])
         found = found.with_columns(
