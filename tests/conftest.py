@@ -5,7 +5,7 @@ import sys
 import tempfile
 
 import pytest
-from desk import Desk
+from desk import Desk, install
 from hypothesis import HealthCheck, settings
 from live import Lis, Postgres
 
@@ -100,9 +100,20 @@ def database(request, tmp_path):
     return request.getfixturevalue("postgres").new_database()
 
 
-@pytest.fixture
-def desk(database, model):
-    desk = Desk(database, model)
+@pytest.fixture(scope="session")
+def installed():
+    """For each kind of database, one with the model in service. A copy is quicker than another."""
+    return {}
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def desk(request, installed, model, tmp_path, tmp_path_factory):
+    postgres = request.getfixturevalue("postgres") if request.param == "postgresql" else None
+    if request.param not in installed:
+        url = postgres.new_database() if postgres else tmp_path_factory.mktemp("installed") / "labvigil.db"
+        installed[request.param] = install(url, model)
+    original = installed[request.param]
+    desk = Desk(postgres.new_database(original.rpartition("/")[2]) if postgres else shutil.copy(original, tmp_path))
     yield desk
     desk.database.close()
 

@@ -29,10 +29,15 @@ def merge(old, new, control="M1"):
     return f"MSH|^~\\&|ADT||||{START:%Y%m%d}||ADT^A40|{control}|P|2.5\rEVN|A40\rPID|1||{new}\rMRG|{old}\r"
 
 
+def install(url, model):
+    with Database(url, create=True) as database:
+        set_up(database, "tester", load_settings(NOWHERE), None, model)
+    return url
+
+
 class Desk:
-    def __init__(self, url, model):
-        self.url, self.database, self.known = url, Database(url, create=True), Configurations()
-        set_up(self.database, "tester", load_settings(NOWHERE), None, model)
+    def __init__(self, url):
+        self.url, self.database, self.known = url, Database(url), Configurations()
         self.examiner = Examiner(self.database)
 
     def use(self, **settings):

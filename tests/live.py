@@ -59,10 +59,10 @@ class Postgres:
         """As abruptly as a power cut."""
         self._run("pg_ctl", "stop", "-m", "immediate")
 
-    def new_database(self):
+    def new_database(self, like="template1"):
         server, name = f"postgresql://postgres@127.0.0.1:{self.port}", f"labvigil{next(self._numbers)}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like}")
         return f"{server}/{name}"
 
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 Place: TypeAlias = "str | PathLike[str]"  # a database's URL, or the path of a SQLite file
 DATABASE = "labvigil.db"
-_DEMO_SPECIMENS = 9_000
+_DEMO_SPECIMENS = 12_000
 
 
 def operator() -> str:
@@ -143,8 +143,8 @@ def serve_demo(*, port: int = 8750, seed: int = 0) -> Iterator[str]:
     from labvigil.simulation.hospital import simulate_hospital
 
     past = simulate_hospital(_DEMO_SPECIMENS, seed=checked_seed(seed) + 1)
-    model = train_model(past.results, past.context, load_settings(None), seed, quick=True)
-    hospital = simulate_hospital(_DEMO_SPECIMENS, seed=seed, wrong_blood=6, contamination=4, sample_type=20)
+    model = train_model(past.results, past.context, load_settings(None), seed)
+    hospital = simulate_hospital(_DEMO_SPECIMENS, seed=seed, wrong_blood=12, contamination=3, sample_type=20)
     history, context, burst, trickle = demonstration.staged(hospital, datetime.now())
     stopped = threading.Event()
     with tempfile.TemporaryDirectory(prefix="labvigil-demo-") as folder:

@@ -43,13 +43,14 @@ def in_context(
         place, unit = specimens.index(specimen_id), parse_unit(result["unit"] or "")
         ranged = low is not None and high is not None
         charted = ranged and not catalogue[analyte].derived_from and sum(bool(r["chart"]) for r in shown) < _CHARTS
-        side = ranged and result["part"] and ("high" if value > high else "low" if value < low else None)
+        places = _places(values)  # a result on the edge of the range as it is shown is not marked as outside it
+        side = ranged and result["part"] and _side(value, round(low, places), round(high, places))
         shown.append(
             result
             | {
                 "label": catalogue.label(analyte),
                 "unit": None if unit and unit.kind == "number" else result["unit"],
-                "places": _places(values),
+                "places": places,
                 "side": side or None,
                 "previous": values[place - 1] if place else None,
                 "next": values[place + 1] if place + 1 < len(values) else None,
@@ -57,6 +58,10 @@ def in_context(
             }
         )
     return shown
+
+
+def _side(value: float, low: float, high: float) -> str | None:
+    return "high" if value > high else "low" if value < low else None
 
 
 def _places(values: list[float]) -> int:

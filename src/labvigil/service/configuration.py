@@ -4,7 +4,7 @@ import io
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
@@ -49,9 +49,10 @@ class Configuration:
 class Configurations:
     """What has been read from one database. Rows never change, so they are read once."""
 
+    _models: ClassVar[dict[str, Model]] = {}  # the last one used. An id is a fingerprint, so it holds in any database.
+
     def __init__(self) -> None:
         self._configurations: dict[int, Configuration] = {}
-        self._models: dict[str, Model] = {}
         self._usage = (0, Usage())
 
     def current(self, connection: sa.Connection) -> Configuration:
@@ -70,7 +71,7 @@ class Configurations:
             raise InputError("No model is in service yet. Give one to labvigil serve, as --model PATH.")
         if not (found := self._models.get(model_id := configuration.models[-1])):
             file = connection.execute(sa.select(models.c.file).where(models.c.id == model_id)).scalar_one()
-            self._models = {model_id: (found := load_model(io.BytesIO(file)))}
+            Configurations._models = {model_id: (found := load_model(io.BytesIO(file)))}
         return found
 
     def usage(self, connection: sa.Connection, usage_turn: int) -> Usage:

@@ -20,8 +20,8 @@ class StoppedError(Exception):
 
 
 def log_fault(doing: str, error: BaseException) -> None:
-    where = "".join(traceback.format_list(traceback.extract_tb(error.__traceback__)))
-    log.error("%s while %s, at:\n%s", type(error).__name__, doing, where.rstrip())
+    where = (f"  {step.filename}:{step.lineno}, in {step.name}" for step in traceback.extract_tb(error.__traceback__))
+    log.error("%s while %s, at:\n%s", type(error).__name__, doing, "\n".join(where))
 
 
 class Persistent:
