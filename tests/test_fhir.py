@@ -133,13 +133,14 @@ def test_fields_of_the_wrong_shape_are_counted_or_refused_in_words(tmp_path_fact
 
 def test_an_oximeter_and_a_procedure_become_context_but_a_gas_s_saturation_is_a_result(read):
     saturation = {"code": code("2708-6", "Oxygen saturation in Arterial blood"), "valueQuantity": {"value": 96}}
+    vital = {"system": "http://terminology.hl7.org/CodeSystem/observation-category", "code": "vital-signs"}
     dialysis = {"resourceType": "Procedure", "subject": link("Patient/p"), "performedPeriod": {"start": AT}}
     dialysis["code"] = {"coding": [{"code": "302497006"}]}
     done = read(
         bundle(
             PATIENT,
             observation(**saturation),
-            observation(id="v", category=[{"coding": [{"code": "vital-signs"}]}], **saturation),
+            observation(id="v", category=[{"coding": [vital]}], **saturation),
             dialysis | {"status": "completed"},
             dialysis | {"status": "not-done", "performedPeriod": {"start": "2026-03-12T08:00:00+01:00"}},
         )
