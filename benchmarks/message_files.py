@@ -10,13 +10,14 @@ import labvigil
 from labvigil.formats._entries import read_entries
 from labvigil.formats.messages import Inbox
 from labvigil.results.settings import Settings, decode
+from labvigil.results.workspace import Workspace
 
 
 def numbers_in(path):
     """Every result that is one number, used or not."""
-    inbox = Inbox(Settings())
-    inbox.take(path.name, decode(path.read_bytes()))
-    return read_entries(inbox.emptied()[0][0], Settings())[0].drop_nulls("value")
+    inbox = Inbox(Settings(), Workspace())
+    inbox.take(path.name, [decode(path.read_bytes())])
+    return read_entries(next(inbox.emptied()[0]), Settings())[0].drop_nulls("value")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import labvigil
-from labvigil.formats import _sheets
+from labvigil.formats import _blocks
 
 LONG = """\
 MRN,Accession,Collected,Test,Result,Units
@@ -155,9 +155,9 @@ def test_an_unusable_file_gets_a_message_that_names_the_cause(saved, content, me
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(_sheets, "MOST_BYTES", 10_000)
+    monkeypatch.setattr(_blocks, "MOST_BYTES", 10_000)
     with pytest.raises(labvigil.InputError, match="when unpacked"):
-        labvigil.convert(saved(gzip.compress(LONG.encode() * 100)))
+        labvigil.convert(saved(gzip.compress(LONG.encode() + b"\n" * 10**6)))
 
 
 def test_settings_override_the_headers(saved, clean):

@@ -3,7 +3,7 @@
 from labvigil.api._files import check_outputs, read
 from labvigil.api._monitoring import monitor, survey
 from labvigil.api._oxygenation import oxygenation
-from labvigil.api._screening import convert, demo, examine, screen, simulate, train
+from labvigil.api._screening import convert, demo, examine, screen, simulate, train, write_results
 from labvigil.api._service import export, load, replay, serve, serve_demo
 from labvigil.api._studies import study
 from labvigil.api._validation import validate
@@ -27,4 +27,5 @@ __all__ = [
     "survey",
     "train",
     "validate",
+    "write_results",
 ]

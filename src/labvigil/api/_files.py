@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
-from labvigil.formats import Reading, Source, check_destination, encode_table, read_context, read_results, staged
+from labvigil.formats import Content, Reading, Source, check_destination, read_results, shelve_context, staged
 from labvigil.results.errors import InputError
 from labvigil.results.settings import SettingsSource, load_settings
+from labvigil.results.shelf import BY_PATIENT, loaded
 from labvigil.results.table import CONTEXT
+from labvigil.results.workspace import Workspace
 
 if TYPE_CHECKING:
     from labvigil.model import Model
@@ -20,14 +22,24 @@ File: TypeAlias = "str | PathLike[str] | None"
 
 
 def read(
-    inputs: Inputs, *, codes: "Source | None" = None, settings: SettingsSource = None, may_be_empty: bool = False
+    inputs: Inputs,
+    *,
+    codes: "Source | None" = None,
+    settings: SettingsSource = None,
+    may_be_empty: bool = False,
+    in_parts: bool = False,
+    scheduler: str | None = None,
 ) -> Reading:
     """The results table, with the account of what was read and left out. Every verb takes it as input.
 
-    With `may_be_empty`, HL7 or FHIR without a usable result is no error.
+    With `may_be_empty`, HL7 or FHIR without a usable result is no error. With `in_parts`, or a Dask `scheduler`, a
+    large input stays in scratch files, where `convert`, `train`, `screen` and `monitor` work through it part by part.
     """
-    reading = inputs if isinstance(inputs, Reading) else read_results(as_list(inputs), codes, load_settings(settings))
-    return reading if may_be_empty else reading.not_empty()
+    if not isinstance(inputs, Reading):
+        scale = (settings := load_settings(settings)).scale
+        workspace = Workspace(scale.part_results, scale.scratch, scheduler) if in_parts or scheduler else None
+        inputs = read_results(as_list(inputs), codes, settings, workspace)
+    return inputs if may_be_empty else inputs.not_empty()
 
 
 def check_outputs(
@@ -59,11 +71,11 @@ def checked_seed(seed: int) -> int:
     return seed
 
 
-def write_outputs(outputs: "dict[File, pl.DataFrame | bytes]") -> None:
+def write_outputs(outputs: "Mapping[File, Content]") -> None:
     with staged() as write:
         for path, content in outputs.items():
             if path is not None:
-                write(path, content if isinstance(content, bytes) else encode_table(content, path))
+                write(path, content)
 
 
 def check_folder(folder: Path, names: Sequence[str], *inputs: object) -> None:
@@ -85,10 +97,14 @@ def write_folder(folder: Path, outputs: "Mapping[str, pl.DataFrame | bytes]") ->
     write_outputs({folder / name: content for name, content in outputs.items()})
 
 
-def context_table(context: "Source | None", settings: SettingsSource, reading: Reading | None = None) -> pl.DataFrame:
+def context_table(context: "Source | None", settings: SettingsSource, reading: Reading) -> pl.DataFrame:
     """With the context that came in the reading's messages, and under the ids that its merges left."""
-    events = CONTEXT.to_frame() if context is None else read_context(context, load_settings(settings))
-    if not reading:
-        return events
-    events = events.with_columns(pl.col("patient_id").replace(reading.merged))
-    return pl.concat([events, reading.context]).unique(maintain_order=True)
+    return loaded(pl.concat(context_parts(context, settings, reading)))
+
+
+def context_parts(context: "Source | None", settings: SettingsSource, reading: Reading) -> list[pl.LazyFrame]:
+    """The same, for each of the reading's parts."""
+    workspace = reading.parts.workspace
+    pieces = [] if context is None else shelve_context(context, load_settings(settings), reading.merged, workspace)
+    parts = reading.parts.beside([*pieces, workspace.shelf.put(reading.context, BY_PATIENT)])
+    return [part.unique().sort(CONTEXT.names()) for part in parts]

@@ -12,13 +12,13 @@ from labvigil.api._files import (
     Inputs,
     check_outputs,
     checked_seed,
-    context_table,
+    context_parts,
     opened,
     read,
     write_folder,
     write_outputs,
 )
-from labvigil.formats import Reading, Source
+from labvigil.formats import Content, Reading, Source, check_rows
 from labvigil.results.settings import SettingsSource, load_settings
 
 if TYPE_CHECKING:
@@ -36,13 +36,24 @@ class Screened:
 
 
 def convert(
-    inputs: Inputs, *, out: File = None, codes: "Source | None" = None, settings: SettingsSource = None
+    inputs: Inputs,
+    *,
+    out: File = None,
+    codes: "Source | None" = None,
+    settings: SettingsSource = None,
+    scheduler: str | None = None,
 ) -> pl.DataFrame:
     """Read exports into a results table."""
     check_outputs(inputs, codes, settings, tables=[out])
-    results = read(inputs, codes=codes, settings=settings, may_be_empty=True).results
-    write_outputs({out: results})
-    return results
+    reading = read(inputs, codes=codes, settings=settings, may_be_empty=True, scheduler=scheduler)
+    write_outputs({out: reading.results})
+    return reading.results
+
+
+def write_results(reading: Reading, out: File) -> None:
+    """As `convert`, without ever holding them all."""
+    check_rows({out: reading.census.results})
+    write_outputs({out: reading.parts.in_order()})
 
 
 def simulate(
@@ -65,14 +76,16 @@ def train(
     context: "Source | None" = None,
     settings: SettingsSource = None,
     seed: int = 0,
+    scheduler: str | None = None,
 ) -> "Model":
     """Learn from a laboratory's history, and save the model if `model` names a file."""
-    from labvigil.model import encode_model, train_model
+    from labvigil.model import encode_model, learning_from, train_model
 
     check_outputs(inputs, codes, context, settings, others=[model])
     settings = load_settings(settings)
-    reading = read(inputs, codes=codes, settings=settings)
-    trained = train_model(reading.results, context_table(context, settings, reading), settings, checked_seed(seed))
+    reading = read(inputs, codes=codes, settings=settings, in_parts=True, scheduler=scheduler)
+    results, events, share = learning_from(reading.parts, context_parts(context, settings, reading), checked_seed(seed))
+    trained = train_model(results, events, settings, seed)
     write_outputs({model: encode_model(trained)} if model else {})
     return trained
 
@@ -87,10 +100,19 @@ def screen(
     context: "Source | None" = None,
     settings: SettingsSource = None,
     seed: int = 0,
+    scheduler: str | None = None,
 ) -> pl.DataFrame:
     """One finding per specimen. Without a model, each patient is screened by one learnt from the other patients."""
     run = examine(
-        inputs, model=model, out=out, report=report, codes=codes, context=context, settings=settings, seed=seed
+        inputs,
+        model=model,
+        out=out,
+        report=report,
+        codes=codes,
+        context=context,
+        settings=settings,
+        seed=seed,
+        scheduler=scheduler,
     )
     return run.screening.findings
 
@@ -105,20 +127,19 @@ def examine(
     context: "Source | None" = None,
     settings: SettingsSource = None,
     seed: int = 0,
+    scheduler: str | None = None,
 ) -> Screened:
     """As `screen`, but returns the expected ranges, the models and the notes as well."""
-    from labvigil.model import screen_unseen, screen_with
+    from labvigil.model import screen_whole
 
     check_outputs(inputs, model, codes, context, settings, tables=[out], report=report)
     settings, model = load_settings(settings), opened(model)
-    reading = read(inputs, codes=codes, settings=settings)
-    events = context_table(context, settings, reading)
-    screening = (
-        screen_with(model, reading.results, events, settings)
-        if model
-        else screen_unseen(reading.results, events, settings, checked_seed(seed))
+    reading = read(inputs, codes=codes, settings=settings, in_parts=True, scheduler=scheduler)
+    check_rows({out: reading.census.specimens})
+    screening = screen_whole(
+        model, reading.parts, context_parts(context, settings, reading), settings, checked_seed(seed)
     )
-    outputs: dict[File, pl.DataFrame | bytes] = {out: screening.findings}
+    outputs: dict[File, Content] = {out: screening.rows}
     if report:
         from labvigil.reports import screening_report
 

@@ -14,7 +14,7 @@ from labvigil.results.progress import each
 from labvigil.results.settings import Settings
 
 NEARBY_HOURS = 2.0
-MOST_NEIGHBOURS, _FEWEST_SHARED, _SUSPECTS_AT_ONCE = 80, 2, 100
+_MOST_NEIGHBOURS, _FEWEST_SHARED, _SUSPECTS_AT_ONCE = 80, 2, 100
 _LEAST_CERTAINTY, _MEMBERS = 0.75, 2
 
 
@@ -27,6 +27,13 @@ def obstacle(results: pl.DataFrame, settings: Settings) -> str | None:
     return calendar.shifted(results, settings)
 
 
+def neighbourhood(times: np.ndarray, at: float) -> slice:
+    """Of a ward's draws in order of time: those that are searched, and as many again, since some may be unusable."""
+    low, here, high = np.searchsorted(times, [at - NEARBY_HOURS - 0.01, at, at + NEARBY_HOURS + 0.01])
+    start, end = times[max(low, here - _MOST_NEIGHBOURS)], times[min(high, here + _MOST_NEIGHBOURS) - 1]
+    return slice(np.searchsorted(times, start), np.searchsorted(times, end, "right"))
+
+
 def find_partners(outlook: Outlook, tubes: np.ndarray, suspects: Suspects, probability: np.ndarray) -> pl.DataFrame:
     """`tube` and `partner_specimen_id`, for those tubes whose partner is clear."""
     draws = outlook.draws
@@ -37,7 +44,7 @@ def find_partners(outlook: Outlook, tubes: np.ndarray, suspects: Suspects, proba
         np.searchsorted(place[order], place[suspects.draw] + hours)
         for hours in (-NEARBY_HOURS - 1e-4, 0, NEARBY_HOURS + 1e-4)
     )
-    low, high = np.maximum(low, here - MOST_NEIGHBOURS // 2), np.minimum(high, here + MOST_NEIGHBOURS // 2)
+    low, high = np.maximum(low, here - _MOST_NEIGHBOURS // 2), np.minimum(high, here + _MOST_NEIGHBOURS // 2)
 
     def search(batch: np.ndarray) -> pl.DataFrame:
         near, suspect = members(np.column_stack([low, high]).ravel(), 2 * batch)

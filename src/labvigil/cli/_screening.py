@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labvigil.cli._options import TABLE, Codes, Context, Inputs, Out, Port, Seed, Settings
+from labvigil.cli._options import TABLE, Codes, Context, Inputs, Out, Port, Scheduler, Seed, Settings
 from labvigil.cli._service import serve_demo
 
 
@@ -44,13 +44,17 @@ def simulate(
     typer.echo(f"Wrote {results.height:,} simulated results to {out}.")
 
 
-def convert(inputs: Inputs, out: Out, codes: Codes = None, settings: Settings = None) -> None:
+def convert(
+    inputs: Inputs, out: Out, codes: Codes = None, settings: Settings = None, scheduler: Scheduler = None
+) -> None:
     """Read exports, and write one results table."""
     from labvigil import api
     from labvigil.cli import _text
 
     api.check_outputs(inputs, codes, settings, tables=[out])
-    api.convert(_text.shown(api.read(inputs, codes=codes, settings=settings, may_be_empty=True)), out=out)
+    reading = _text.read_in_parts(inputs, codes, settings, scheduler, may_be_empty=True)
+    with _text.progress():
+        api.write_results(reading, out)
     typer.echo(f"Wrote {out}.")
 
 
@@ -61,13 +65,14 @@ def train(
     context: Context = None,
     settings: Settings = None,
     seed: Seed = 0,
+    scheduler: Scheduler = None,
 ) -> None:
     """Learn from a laboratory's history, and save a model."""
     from labvigil import api
     from labvigil.cli import _text
 
     api.check_outputs(inputs, codes, context, settings, others=[model])
-    reading = _text.shown(api.read(inputs, codes=codes, settings=settings))
+    reading = _text.read_in_parts(inputs, codes, settings, scheduler)
     with _text.progress():
         trained = api.train(reading, model=model, context=context, settings=settings, seed=seed)
     _text.show_model(trained)
@@ -83,6 +88,7 @@ def screen(
     context: Context = None,
     settings: Settings = None,
     seed: Seed = 0,
+    scheduler: Scheduler = None,
 ) -> None:
     """Check every specimen, and say which look wrong and why."""
     from labvigil import api
@@ -91,7 +97,7 @@ def screen(
 
     api.check_outputs(inputs, model, codes, context, settings, tables=[out], report=report)
     trained = load_model(model) if model else None
-    reading = _text.shown(api.read(inputs, codes=codes, settings=settings))
+    reading = _text.read_in_parts(inputs, codes, settings, scheduler)
     with _text.progress():
         run = api.examine(reading, model=trained, out=out, report=report, context=context, settings=settings, seed=seed)
     _text.show_screening(run.screening)

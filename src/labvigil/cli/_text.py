@@ -1,7 +1,10 @@
 """What the command prints. It is counts and names of columns, never a patient's data."""
 
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -9,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TimeElapsedColumn
 from typer import echo
 
+from labvigil import api
 from labvigil.formats import Reading
 from labvigil.results.progress import listener
 from labvigil.results.wording import counted, listed
@@ -46,6 +50,17 @@ def progress() -> Iterator[Progress]:
         listener.reset(token)
 
 
+def read_in_parts(
+    inputs: list[Path], codes: Path | None, settings: Path | None, scheduler: str | None, may_be_empty: bool = False
+) -> Reading:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the scratch files are removed
+    with progress():
+        reading = api.read(
+            inputs, codes=codes, settings=settings, may_be_empty=may_be_empty, in_parts=True, scheduler=scheduler
+        )
+    return shown(reading)
+
+
 def shown(reading: Reading) -> Reading:
     for sheet in reading.sheets:
         echo(f"{sheet.name}: {counted(sheet.entries, 'entry', 'entries')}, {sheet.layout}")
@@ -53,10 +68,9 @@ def shown(reading: Reading) -> Reading:
             echo("  " + ", ".join(role if role == name else f"{role} = {name}" for role, name in sheet.columns.items()))
         if sheet.unused:
             echo(f"  not used: {', '.join(sheet.unused)}")
-    results = reading.results
-    columns = {"specimen_id": "specimen", "patient_id": "patient", "analyte": "analyte"}
-    kinds = ", ".join(counted(results[column].n_unique(), noun) for column, noun in columns.items())
-    echo(f"Read {counted(results.height, 'result')}: {kinds}.")
+    census = reading.census
+    kinds = map(counted, (census.specimens, census.patients, len(census.analytes)), ("specimen", "patient", "analyte"))
+    echo(f"Read {counted(census.results, 'result')}: {', '.join(kinds)}.")
     for reason, count, tests in reading.reasons:
         echo(f"  left out {count:>9,}  {reason}" + (f" (such as {listed(tests)})" if tests else ""))
     _notes(reading.notes)
@@ -76,13 +90,13 @@ def show_model(model: "Model") -> None:
 
 
 def show_screening(screening: "Screening") -> None:
-    findings = screening.findings
-    echo(f"Screened {counted(findings.height, 'specimen')}.")
-    for status, by in (("flagged", "cause"), ("passed", None), ("not_checked", "reason")):
-        some = findings.filter(pl.col("status") == status)
-        echo(f"  {status.replace('_', ' '):<12}{some.height:>9,}")
+    tally = screening.tally
+    echo(f"Screened {counted(int(tally['count'].sum()), 'specimen')}.")
+    for status, by in (("flagged", "cause"), ("passed", None), ("not_checked", "why")):
+        some = tally.filter(status=status)
+        echo(f"  {status.replace('_', ' '):<12}{some['count'].sum():>9,}")
         for kind, count in (
-            some[by].str.extract(r"^([^.]*)").value_counts().sort("count", by, descending=True).rows() if by else ()
+            some.group_by(by).agg(pl.sum("count")).sort("count", by, descending=True).rows() if by else ()
         ):
             echo(f"  {count:>21,}  {kind}")
     _notes(screening.notes)

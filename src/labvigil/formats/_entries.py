@@ -1,5 +1,7 @@
 """One sheet to entries: a row for each result, its fields parsed, with a reason where it cannot be used."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from labvigil.formats import _vocabulary as words
@@ -25,20 +27,28 @@ def read_entries(sheet: Sheet, settings: Settings) -> tuple[pl.DataFrame, SheetR
     cells = sheet.cells.with_columns(as_text(c) for c in sheet.cells if c.dtype in (pl.String, pl.Categorical, pl.Enum))
     try:
         if not sheet.messages:
-            return _from_table(cells.filter(pl.any_horizontal(pl.all().is_not_null())), sheet, settings)
+            filled = replace(sheet, cells=cells).filled(pl.any_horizontal(pl.all().is_not_null()))
+            return _from_table(*filled, sheet, settings)
         entries = _from_long(cells, roles_of(cells.columns, {}), sheet, settings)
     except InputError as error:
         raise InputError(f"{sheet.name}: {error}") from None
-    account = SheetRead(sheet.name, sheet.messages, entries.height, {}, [])
-    return entries.with_columns(left_out=pl.coalesce(cells["left_out"], "left_out")), account
+    entries = entries.with_columns(left_out=pl.coalesce(cells["left_out"], "left_out"))
+    entries = entries if sheet.own is None else entries.slice(sheet.own.start, len(sheet.own))
+    return entries, SheetRead(sheet.name, sheet.messages, entries.height, {}, [])
 
 
-def _from_table(cells: pl.DataFrame, sheet: Sheet, settings: Settings) -> tuple[pl.DataFrame, SheetRead]:
+def results_in_a_row(sheet: Sheet, settings: Settings) -> int:
+    """At most."""
+    roles = roles_of(sheet.cells.columns, settings.columns)
+    return 1 if sheet.messages or {"value", "number"} & roles.keys() else max(sheet.cells.width - len(roles), 1)
+
+
+def _from_table(cells: pl.DataFrame, own: range, sheet: Sheet, settings: Settings) -> tuple[pl.DataFrame, SheetRead]:
     if cells.is_empty():
         raise InputError("it has a header, but no rows.")
     roles, used = _roles(cells, settings), list[str]()
     if long := is_long(cells.columns, roles, settings):
-        entries = _from_long(cells, roles, sheet, settings)
+        entries = _from_long(cells, roles, sheet, settings).slice(own.start, len(own))
     else:
         roles = {role: column for role, column in roles.items() if role not in _PER_RESULT}
         used, results = unpivoted(cells, roles, settings)
@@ -48,6 +58,7 @@ def _from_table(cells: pl.DataFrame, sheet: Sheet, settings: Settings) -> tuple[
             each = (mapped(as_text(cells[column]), words.interferences) for column in remarks)
             fields = fields.with_columns(pl.concat_str("interference", *each, separator=",", ignore_nulls=True))
         entries = fields[results["row"]].hstack(_values(results, "Results", sheet, settings))
+        entries = entries.filter(results["row"].is_between(own.start, own.stop, "left"))
     unused = [c for c in cells.columns if c not in (*roles.values(), *used) and cells[c].null_count() < cells.height]
     layout = "one row per result" if long else "one column per analyte"
     return entries, SheetRead(sheet.name, layout, entries.height, {str(r): c for r, c in roles.items()}, unused)

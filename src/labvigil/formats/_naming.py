@@ -22,7 +22,8 @@ _LIST_HEADERS = {
     "loinc": ("loinc", "loinccode"),
     "unit": ("unit", "units", "uom"),
 }
-_KEY = ["test_code", "name", "loinc", "percent"]
+TEST = ["test_code", "name", "loinc", "percent"]
+_PERCENT = pl.col("unit").eq_missing("%").alias("percent")
 
 
 @dataclass(frozen=True)
@@ -56,19 +57,21 @@ def read_codes(source: Source, settings: Settings) -> dict[str, Test]:
     return tests
 
 
-def name_analytes(
-    entries: pl.DataFrame, codes: dict[str, Test], settings: Settings, holders: dict[str, dict[str, str]] | None = None
+def tests_in(entries: pl.DataFrame) -> pl.DataFrame:
+    """How many entries each test has."""
+    return entries.group_by(*TEST[:-1], _PERCENT).agg(pl.len().cast(pl.Int64))
+
+
+def names_of(
+    tests: pl.DataFrame, codes: dict[str, Test], settings: Settings, holders: dict[str, dict[str, str]] | None = None
 ) -> tuple[pl.DataFrame, list[str]]:
-    """Add `analyte`, or `describes` for a test that describes the specimen; and notes for the user.
+    """What each of `tests_in` some entries is, for `named`; and notes for the user.
 
     `holders` has the name given to each test of an analyte in earlier parts of a stream. It is added to.
     """
-    entries = entries.with_columns(percent=pl.col("unit").eq_missing("%"))
     chosen = {name_key(test): analyte for test, analyte in settings.tests.items()}
     same_test = pl.coalesce("test_code", pl.col("name").str.to_lowercase(), "loinc")
-    seen = (
-        entries.group_by(_KEY).len().cast({"len": pl.Int64}).sort(-pl.sum("len").over(same_test), -pl.col("len"), *_KEY)
-    )
+    seen = tests.sort(-pl.sum("len").over(same_test), -pl.col("len"), *TEST)
     rows, holders, unlisted = [], {} if holders is None else holders, set()
     for code, name, loinc, percent, _ in seen.rows():
         test = codes.get(code or name) or Test(code, name, loinc=loinc)
@@ -82,8 +85,8 @@ def name_analytes(
             identity = "gas" if test.loinc in words.GAS_CODES else test.loinc or test.code or name_key(label)
             if analyte not in settings.catalogue:
                 analyte = next((held for held in holders if held.casefold() == analyte.casefold()), analyte)
-            named = holders.setdefault(analyte, {})
-            analyte = named.setdefault(identity, apart if named else analyte)
+            given = holders.setdefault(analyte, {})
+            analyte = given.setdefault(identity, apart if given else analyte)
             if (not test.name and analyte not in settings.catalogue) or label.isdigit():
                 unlisted.add(label)
         rows.append(
@@ -91,7 +94,12 @@ def name_analytes(
         )
     added = ("analyte", "describes", "reason", "code", "test_name", "listed_unit")
     schema = pl.Schema([*seen.drop("len").schema.items(), *((column, pl.String()) for column in added)])
-    table = entries.join(pl.DataFrame(rows, schema, orient="row"), on=_KEY, nulls_equal=True, maintain_order="left")
+    return pl.DataFrame(rows, schema, orient="row"), _notes(holders, unlisted, bool(codes))
+
+
+def named(entries: pl.DataFrame, names: pl.DataFrame, *by: str) -> pl.DataFrame:
+    """With `analyte`, or `describes` for a test that describes the specimen. Names may differ `by` other columns."""
+    table = entries.with_columns(_PERCENT).join(names, on=[*TEST, *by], nulls_equal=True, maintain_order="left")
     implied = pl.coalesce("loinc", "code").replace_strict(words.GAS_CODES, default=None, return_dtype=pl.String)
     untyped = pl.col("specimen_type").fill_null("blood") == "blood"
     table = table.with_columns(
@@ -100,9 +108,7 @@ def name_analytes(
         test_code="code",
         unit=pl.coalesce("unit", "listed_unit"),
     )
-    return table.drop("name", "loinc", "percent", "reason", "code", "listed_unit"), _notes(
-        holders, unlisted, bool(codes)
-    )
+    return table.drop("name", "loinc", "percent", "reason", "code", "listed_unit")
 
 
 def _meaning(

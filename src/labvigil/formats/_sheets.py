@@ -5,15 +5,17 @@ import gzip
 import io
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import polars as pl
 
+from labvigil.formats._blocks import check_size, joined, recut, unpacked
 from labvigil.formats._cells import as_text
 from labvigil.results.errors import InputError
 from labvigil.results.settings import decode
@@ -25,9 +27,9 @@ Source: TypeAlias = "str | PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.Data
 # Says what a row lacks to be the header, or returns None if it is the header.
 HeaderTest = Callable[[Sequence[str]], str | None]
 
-MOST_BYTES = 4 * 2**30  # of one file, unpacked
 MOST_COLUMNS = 5_000
 _HEADER_WITHIN = 50  # rows
+_OPENING, _CELLS = 2**16, 2**23  # the bytes that tell a format, and the cells in a block of Parquet
 _SEPARATORS = ",;\t|"
 
 
@@ -37,26 +39,41 @@ class Sheet:
     cells: pl.DataFrame
     spreadsheet: bool = False  # its numeric cells have a decimal point, whatever the text cells have
     messages: str | None = None  # what it was made from, if not a table. Its columns are then named by role.
+    before: int = 0  # rows of the same sheet, if this is a later block of it
+    own: range | None = None  # its own rows, if the others are only there to show how the sheet writes things
+
+    def filled(self, rows: pl.Expr) -> tuple[pl.DataFrame, range]:
+        """Those rows, and the places of its own among them."""
+        kept, own = self.cells.select(rows).to_series(), range(self.cells.height) if self.own is None else self.own
+        return self.cells.filter(kept), range(*(int(kept[:end].sum()) for end in (own.start, own.stop)))
 
 
-def read_sheets(
-    source: Source, lacks: HeaderTest, encoding: str | None, taken: Callable[[str, str], bool] = lambda *_: False
-) -> list[Sheet]:
-    """Every table in the source that has the header looked for. The format is told by content.
+class Messages(Protocol):
+    def take(self, name: str, texts: Iterable[str]) -> None:
+        """A file of FHIR whole, or one of HL7 in blocks."""
 
-    `taken` is offered a text file's name and content first, and says whether it has dealt with them.
-    """
+    def kind_of(self, start: str) -> Literal["hl7", "fhir"] | None: ...
+
+
+def read_sheets(source: Source, lacks: HeaderTest, encoding: str | None) -> list[Sheet]:
+    """Every table in the source that has the header looked for. The format is told by content."""
+    sheets = list[Sheet]()
+    for block in read_blocks(source, lacks, encoding):
+        sheets.append(replace(last := sheets.pop(), cells=last.cells.vstack(block.cells)) if block.before else block)
+    return sheets
+
+
+def read_blocks(
+    source: Source, lacks: HeaderTest, encoding: str | None, inbox: Messages | None = None
+) -> Iterator[Sheet]:
+    """The same, with a large sheet in blocks. A file of messages goes to the `inbox` instead."""
     if not isinstance(source, str | PathLike):
-        return [_typed("data frame", _as_polars(source), lacks)]
+        yield _typed("data frame", _as_polars(source), lacks)
+        return
     path = Path(source)
     try:
-        data = _unpacked(path)
-        if data.startswith(b"PAR1"):
-            return [_typed(path.name, pl.read_parquet(data), lacks)]
-        if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            return _workbook(path.name, data, lacks)
-        text = decode(data, encoding)
-        return [] if taken(path.name, text) else [_delimited(path.name, text, lacks)]
+        with closing(unpacked(path)) as rest:
+            yield from _blocks(path, next(rest, b""), rest, lacks, encoding, inbox)
     except (gzip.BadGzipFile, EOFError, zlib.error, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"{path}: the file is damaged or cut short ({cause}). Export it again.") from error
@@ -64,20 +81,31 @@ def read_sheets(
         raise InputError(f"{path}: {error.strerror or error}.") from error
 
 
-def _unpacked(path: Path) -> bytes:
-    parts, size = [], 0
-    with path.open("rb") as raw:
-        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        while part := stream.read(2**26):
-            parts.append(part)
-            size += len(part)
-            _check_size(path.name, max(size, path.stat().st_size))
-    return b"".join(parts)
+def _blocks(
+    path: Path, first: bytes, rest: Iterator[bytes], lacks: HeaderTest, encoding: str | None, inbox: Messages | None
+) -> Iterator[Sheet]:
+    if first.startswith(b"PAR1"):
+        on_disk = path.is_file() and _starts_with(path, first[:4])
+        rows = pl.scan_parquet(path if on_disk else joined(path, first, rest), glob=False)
+        height, step = rows.select(pl.len()).collect().item(), max(_CELLS // len(rows.collect_schema()), 1)
+        for start in range(0, max(height, 1), step):
+            yield replace(_typed(path.name, rows.slice(start, step).collect(), lacks), before=start)
+    elif first.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        yield from _workbook(path.name, joined(path, first, rest), lacks)
+    else:
+        kind = inbox and inbox.kind_of(decode(first[:_OPENING], encoding))
+        indivisible = kind == "fhir" or b"\0" in first[:_OPENING]  # UTF-16 cannot be cut at a byte
+        blocks = [joined(path, first, rest)] if indivisible else recut(path.name, first, rest, messages=bool(kind))
+        texts = (decode(block, encoding) for block in blocks)
+        if inbox and kind:
+            inbox.take(path.name, texts)
+        else:
+            yield from _delimited(path.name, texts, lacks)
 
 
-def _check_size(name: str, size: int) -> None:
-    if size > MOST_BYTES:
-        raise InputError(f"{name}: more than {MOST_BYTES / 2**30:g} GiB when unpacked. Split it, by month for example.")
+def _starts_with(path: Path, start: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
 
 
 def _as_polars(frame: Any) -> pl.DataFrame:
@@ -136,27 +164,31 @@ def _leading_rows(text: str) -> Iterator[tuple[tuple[str, int], list[str]]]:
             continue
 
 
-def _delimited(name: str, text: str, lacks: HeaderTest) -> Sheet:
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
-    (separator, lines), header = _header_among(name, list(_leading_rows(text)), lacks)
-    body = "".join(text.split("\n", lines)[lines:])
-    width = len(header)
-    schema = dict.fromkeys([*header, "\0"], pl.String)
+def _delimited(name: str, texts: Iterable[str], lacks: HeaderTest) -> Iterator[Sheet]:
+    header, separator, lines, rows = list[str](), "", 0, 0
+    for body in (text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "") for text in texts):
+        if not header:
+            (separator, lines), header = _header_among(name, list(_leading_rows(body)), lacks)
+            body = "".join(body.split("\n", lines)[lines:])
+        elif not rows:
+            raise InputError(f"{name}: its header is followed by no row.")
+        cells = _cells(name, body, separator, header, lines)
+        yield Sheet(name, cells, before=rows)
+        lines, rows = lines + body.count("\n"), rows + cells.height
+
+
+def _cells(name: str, body: str, separator: str, header: list[str], lines: int) -> pl.DataFrame:
     if f'{separator} "' not in body:
         try:
-            data = (separator * width + "\n" + body).encode()
+            data, schema = (separator * len(header) + "\n" + body).encode(), dict.fromkeys([*header, "\0"], pl.String)
             cells = pl.read_csv(data, has_header=False, separator=separator, schema=schema)[1:]
             if cells["\0"].null_count() == cells.height:
-                return Sheet(name, cells.drop("\0"))
+                return cells.drop("\0")
         except pl.exceptions.PolarsError:
             pass
     # Quotation marks that were typed by hand, or rows too long: the slower parser knows the line.
-    return Sheet(
-        name,
-        pl.DataFrame(
-            list(_rows(name, body, separator, width, lines)), schema=dict.fromkeys(header, pl.String), orient="row"
-        ),
-    )
+    rows = list(_rows(name, body, separator, len(header), lines))
+    return pl.DataFrame(rows, schema=dict.fromkeys(header, pl.String), orient="row")
 
 
 def _rows(name: str, body: str, separator: str, width: int, lines: int) -> Iterator[list[str]]:
@@ -178,7 +210,7 @@ def _workbook(name: str, data: bytes, lacks: HeaderTest) -> list[Sheet]:
     import fastexcel
 
     if data.startswith(b"PK"):
-        _check_size(name, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+        check_size(name, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
     sheets, refusals = [], []
     try:
         book = fastexcel.read_excel(data)

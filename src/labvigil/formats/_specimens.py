@@ -18,27 +18,28 @@ TIME_IN_AN_ID = "%Y-%m-%dT%H:%M:%S"  # of a specimen that came without one
 SAME_SPECIMEN_HOURS = 6  # some systems stamp each test of one tube with its own time
 
 
-def identify(entries: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """Give each specimen one id of its own and one time, and number it in `specimen`."""
+def given_id() -> pl.Expr:
+    return pl.col("specimen_id").fill_null(
+        pl.format("{}@{}", "patient_id", pl.col("collected_at").dt.to_string(TIME_IN_AN_ID))
+    )
+
+
+def identify(entries: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """Give each specimen one id of its own and one time, and number it in `specimen`. Also how many were renamed."""
     if 0 < entries["utc_offset"].null_count() < entries.height:
         raise InputError(MIXED_CLOCKS)
     if entries["specimen_id"].has_nulls():
-        made_up = pl.format("{}@{}", "patient_id", pl.col("collected_at").dt.to_string(TIME_IN_AN_ID))
-        entries = entries.with_columns(pl.col("specimen_id").fill_null(made_up))
+        entries = entries.with_columns(given_id())
     entries = entries.with_columns(hours=hours())
     tube = ["specimen_id", "patient_id"]
     stamps = entries.select(*tube, "hours", "collected_at", "utc_offset").unique([*tube, "hours"])
-    notes = []
+    renamed = 0
     if stamps["specimen_id"].n_unique() < stamps.height:
         stamps = _disentangled(entries, stamps)
-        if renamed := stamps.filter(pl.col("own_id") != pl.col("specimen_id"))["own_id"].n_unique():
-            notes.append(
-                f"{renamed:,} specimens share their id with another patient's, or with one of another time. "
-                "They are kept apart, with #2, #3 and so on after the id."
-            )
+        renamed = stamps.filter(pl.col("own_id") != pl.col("specimen_id"))["own_id"].n_unique()
         entries = entries.drop("collected_at", "utc_offset").join(stamps, on=[*tube, "hours"], maintain_order="left")
         entries = entries.with_columns(specimen_id="own_id").drop("own_id")
-    return entries.with_columns(specimen=pl.col("specimen_id").rank("dense")).drop("hours"), notes
+    return entries.with_columns(specimen=pl.col("specimen_id").rank("dense")).drop("hours"), renamed
 
 
 def _disentangled(entries: pl.DataFrame, stamps: pl.DataFrame) -> pl.DataFrame:

@@ -3,18 +3,21 @@
 import io
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
+from typing import IO, TypeAlias
 
 import polars as pl
 
 from labvigil.formats._cells import FORMULA_STARTS
 from labvigil.results.errors import InputError
 
+Content: TypeAlias = pl.DataFrame | pl.LazyFrame | bytes  # a table is written in the format that its file's name says
 _ROWS_IN_A_SHEET = 1_048_575
+_ROWS_IN_A_BOOK = 3 * _ROWS_IN_A_SHEET  # it is built in memory
 _FIRST_SPREADSHEET_DAY = datetime(1900, 3, 1)
 
 
@@ -31,18 +34,29 @@ def check_destination(path: "str | PathLike[str]", inputs: Sequence[object] = ()
         raise InputError(f"{path}: this run also uses that file for something else. Choose another name.")
 
 
+def check_rows(rows: Mapping["str | PathLike[str] | None", int]) -> None:
+    """Refuse, before the work that makes it, a table too long for its file."""
+    for path, count in rows.items():
+        if path and Path(path).suffix.lower() == ".xlsx" and count > _ROWS_IN_A_BOOK:
+            raise InputError(
+                f"{path}: it would have {count:,} rows, and xlsx takes {_ROWS_IN_A_BOOK:,}. Use Parquet or CSV."
+            )
+
+
 @contextmanager
-def staged() -> Iterator[Callable[["str | PathLike[str]", bytes], None]]:
+def staged() -> Iterator[Callable[["str | PathLike[str]", Content], None]]:
     """Gives a function that writes a file. All take their names once all are on disk, readable by their owner alone."""
     written: list[tuple[Path, Path]] = []
     current = None
 
-    def write(path: "str | PathLike[str]", data: bytes) -> None:
+    def write(path: "str | PathLike[str]", content: Content) -> None:
         nonlocal current
         current = Path(path).resolve()
         with tempfile.NamedTemporaryFile(dir=current.parent, prefix=".labvigil-", delete=False) as file:
             written.append((Path(file.name), current))
-            file.write(data)
+            file.write(content) if isinstance(content, bytes) else _WRITERS[Path(path).suffix.lower()](
+                content.lazy(), file.file
+            )
             file.flush()
             os.fsync(file.fileno())
 
@@ -50,8 +64,8 @@ def staged() -> Iterator[Callable[["str | PathLike[str]", bytes], None]]:
         yield write
         for draft, current in written:
             draft.replace(current)
-    except OSError as error:
-        raise InputError(f"{current}: could not be written: {error.strerror or error}.") from error
+    except (OSError, pl.exceptions.ComputeError) as error:
+        raise InputError(f"{current}: could not be written: {getattr(error, 'strerror', None) or error}.") from error
     finally:
         for draft, _ in written:
             draft.unlink(missing_ok=True)
@@ -60,18 +74,19 @@ def staged() -> Iterator[Callable[["str | PathLike[str]", bytes], None]]:
 def encode_table(table: pl.DataFrame, path: "str | PathLike[str]") -> bytes:
     """The table in the format that the path's extension names."""
     buffer = io.BytesIO()
-    _WRITERS[Path(path).suffix.lower()](table, buffer)
+    _WRITERS[Path(path).suffix.lower()](table.lazy(), buffer)
     return buffer.getvalue()
 
 
-def _delimited(table: pl.DataFrame, buffer: io.BytesIO, separator: str) -> None:
+def _delimited(table: pl.LazyFrame, buffer: IO[bytes], separator: str) -> None:
     safe = table.with_columns(pl.col(pl.String).str.replace(f"^({FORMULA_STARTS})", "'$1"))
-    safe.write_csv(buffer, separator=separator, datetime_format="%Y-%m-%d %H:%M:%S%.f")
+    safe.sink_csv(buffer, separator=separator, datetime_format="%Y-%m-%d %H:%M:%S%.f")
 
 
-def _workbook(table: pl.DataFrame, buffer: io.BytesIO) -> None:
+def _workbook(rows: pl.LazyFrame, buffer: IO[bytes]) -> None:
     import xlsxwriter
 
+    table = rows.collect()
     early = [c.name for c in table if c.dtype == pl.Datetime and (c < _FIRST_SPREADSHEET_DAY).any()]
     table = table.with_columns(pl.col(early).dt.to_string("%Y-%m-%d %H:%M:%S"))
     options = {"in_memory": True, "default_date_format": "yyyy-mm-dd hh:mm", "nan_inf_to_errors": True}
@@ -100,8 +115,8 @@ def _workbook(table: pl.DataFrame, buffer: io.BytesIO) -> None:
                     write(row, place, cell)
 
 
-_WRITERS: dict[str, Callable[[pl.DataFrame, io.BytesIO], object]] = {
-    ".parquet": pl.DataFrame.write_parquet,
+_WRITERS: dict[str, Callable[[pl.LazyFrame, IO[bytes]], object]] = {
+    ".parquet": lambda table, buffer: table.sink_parquet(buffer),
     ".csv": lambda table, buffer: _delimited(table, buffer, ","),
     ".tsv": lambda table, buffer: _delimited(table, buffer, "\t"),
     ".xlsx": _workbook,

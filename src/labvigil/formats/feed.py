@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from labvigil.formats import _vocabulary as words
 from labvigil.formats._entries import read_entries
-from labvigil.formats._naming import Test, name_analytes, read_codes
+from labvigil.formats._naming import Test, named, names_of, read_codes, tests_in
 from labvigil.formats._one_unit import in_one_unit
 from labvigil.formats._sheets import Sheet
 from labvigil.formats._specimens import (
@@ -73,7 +73,7 @@ class Usage(BaseModel):
 
     def in_its_units(self, results: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
         """An export's results. One without a unit is left out where its test has several."""
-        entries, _ = in_one_unit(results.with_columns(left_out=pl.lit(None, pl.String)), catalogue, self.units)
+        entries = in_one_unit(results.with_columns(left_out=pl.lit(None, pl.String)), catalogue, self.units)
         return conform(entries.filter(pl.col("left_out").is_null()))
 
 
@@ -99,11 +99,11 @@ def settled(
         own = [rows[place][1] for place in places]
         sheet = Sheet("The message", as_cells(rows_table(own)), spreadsheet=True, messages=family)
         entries = usage.on_its_clock(read_entries(sheet, settings)[0], bool(settings.time_zone))
-        named, _ = name_analytes(entries, codes, settings, usage.names.setdefault(family, {}))
-        coded = named["test_code", "analyte", "describes", "left_out"].iter_rows()
+        entries = named(entries, names_of(tests_in(entries), codes, settings, usage.names.setdefault(family, {}))[0])
+        coded = entries["test_code", "analyte", "describes", "left_out"].iter_rows()
         usage.codes |= {code: name for code, name, *other in coded if code and not any(other)}
         final = pl.Series("final", [words.is_final(row.status) for row in own])
-        parts.append(named.hstack([final, pl.Series("arrival", places, pl.Int64)]))
+        parts.append(entries.hstack([final, pl.Series("arrival", places, pl.Int64)]))
     entries = parts[0] if len(parts) == 1 else pl.concat(parts, how="diagonal_relaxed").sort("arrival")
     entries = entries.with_columns(given_id="specimen_id")
     usable = pl.col("left_out").is_null()
@@ -111,7 +111,7 @@ def settled(
     test = ["specimen", "analyte"]
     if 0 < kept["resulted_at"].null_count() < kept.height:  # one without a time of its own is later than the last
         kept = kept.with_columns(pl.col("resulted_at", "resulted_offset").forward_fill().over(test))
-    kept, _ = in_one_unit(settle(kept.with_columns(pl.col("final").any().over(test))), settings.catalogue, usage.units)
+    kept = in_one_unit(settle(kept.with_columns(pl.col("final").any().over(test))), settings.catalogue, usage.units)
     standing = kept.filter(pl.col("describes").is_null(), usable | ~pl.col("left_out").is_in([REPEATED, REPLACED]))
     tests = standing.select(*_TESTS, numbered=True)
     if entries["left_out"].count():

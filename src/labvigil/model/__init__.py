@@ -6,9 +6,10 @@ from labvigil.model._findings import FINDINGS, PROBABILITIES
 from labvigil.model._live_monitoring import monitor_live
 from labvigil.model._model import Model
 from labvigil.model._monitoring import Monitoring, monitor_unseen, monitor_with
-from labvigil.model._screening import Screening, screen_unseen, screen_with
+from labvigil.model._screening import Screening, screen_with
 from labvigil.model._state import State, encode_state, load_state
 from labvigil.model._training import train_model
+from labvigil.model._whole_screening import learning_from, screen_whole
 
 __all__ = [
     "FINDINGS",
@@ -20,12 +21,13 @@ __all__ = [
     "Watched",
     "encode_model",
     "encode_state",
+    "learning_from",
     "load_model",
     "load_state",
     "monitor_live",
     "monitor_unseen",
     "monitor_with",
-    "screen_unseen",
+    "screen_whole",
     "screen_with",
     "train_model",
 ]

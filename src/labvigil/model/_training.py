@@ -16,7 +16,7 @@ from labvigil.results.scope import Scope
 from labvigil.results.settings import Settings
 
 FEWEST_PATIENTS = 20
-_MOST_RESULTS = 2_000_000  # beyond this, a random sample of patients teaches as much
+MOST_RESULTS = 2_000_000  # beyond this, a random sample of patients teaches as much
 
 
 class TooLittleDataError(InputError):
@@ -91,9 +91,9 @@ def patients_of(outlook: Outlook) -> pl.DataFrame:
 
 
 def _sample(results: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
-    if results.height <= _MOST_RESULTS:
+    if results.height <= MOST_RESULTS:
         return results
     patients = results["patient_id"].value_counts().sort("patient_id")
     patients = patients[rng.permutation(patients.height)]
-    within = (pl.col("count").cum_sum() <= _MOST_RESULTS) | (pl.int_range(pl.len()) < 10 * FEWEST_PATIENTS)
+    within = (pl.col("count").cum_sum() <= MOST_RESULTS) | (pl.int_range(pl.len()) < 10 * FEWEST_PATIENTS)
     return results.filter(pl.col("patient_id").is_in(patients.filter(within)["patient_id"].implode()))

@@ -17,26 +17,25 @@ _ROWS_SHOWN = 6
 
 
 def screening_report(reading: Reading, screening: Screening, catalogue: Catalogue) -> str:
-    results, findings = reading.results, screening.findings
-    draws = _flagged_draws(findings)
-    _add_evidence(draws[:CHARTED_DRAWS], results, screening.details, catalogue)
-    counts = dict(findings["status"].value_counts().rows())
-    unchecked = findings.filter(pl.col("status") == "not_checked")["reason"].str.extract(r"^([^.]*\.)").value_counts()
-    checked = {name: findings[name].count() for name in screening.policies}
+    findings, tally, status = screening.rows.lazy(), screening.tally, pl.col("status")
+    draws = _flagged_draws(findings.filter(status="flagged").collect())
+    _add_evidence(draws[:CHARTED_DRAWS], reading.parts.rows, screening.details, catalogue)
+    checked = {name: int(tally[name].sum()) for name in screening.policies}
+
+    def counts(by: str, *conditions: pl.Expr) -> pl.DataFrame:
+        return tally.filter(pl.col(by).is_not_null(), *conditions).group_by(by).agg(pl.sum("count"))
+
     return render(
         "screening.html",
         reading=reading,
         screening=screening,
-        period=(results["collected_at"].min(), results["collected_at"].max()),
-        patients=results["patient_id"].n_unique(),
-        analytes=results["analyte"].n_unique(),
-        counts={status: counts.get(status, 0) for status in ("flagged", "passed", "not_checked")},
-        unchecked=unchecked.sort("count", "reason", descending=True).rows(),
+        counts=dict.fromkeys(("flagged", "passed", "not_checked"), 0) | dict(counts("status").rows()),
+        unchecked=counts("why").with_columns(pl.col("why") + ".").sort("count", "why", descending=True).rows(),
         checked=checked,
         by_cause=Counter(draw["cause"] for draw in draws).most_common(),
-        spoilt=findings.filter(pl.col("status") != "flagged")["cause"].drop_nulls().value_counts().sort("cause").rows(),
+        spoilt=counts("cause", status != "flagged").sort("cause").rows(),
         expected_false=round(sum(screening.policies[name].budget * count / 1000 for name, count in checked.items())),
-        earlier=findings.filter(pl.col("status") == "passed", pl.col("likelier_culprit") == "earlier").rows(named=True),
+        earlier=findings.filter(status="passed", likelier_culprit="earlier").collect().rows(named=True),
         draws=draws,
         charted=CHARTED_DRAWS,
         rows_shown=_ROWS_SHOWN,
@@ -44,9 +43,9 @@ def screening_report(reading: Reading, screening: Screening, catalogue: Catalogu
     )
 
 
-def _flagged_draws(findings: pl.DataFrame) -> list[dict[str, Any]]:
+def _flagged_draws(flagged: pl.DataFrame) -> list[dict[str, Any]]:
     """One case per draw, led by its worst tube. Critical results come first, then the likeliest errors."""
-    tubes = findings.filter(pl.col("status") == "flagged").with_columns(
+    tubes = flagged.with_columns(
         risk=pl.when(~pl.col("cause").is_in(INTERFERENCES)).then(pl.max_horizontal(PROBABILITIES))
     )
     tubes = tubes.sort(pl.col("critical").is_null(), -pl.col("risk"), "specimen_id", nulls_last=True)
@@ -56,13 +55,13 @@ def _flagged_draws(findings: pl.DataFrame) -> list[dict[str, Any]]:
     return list(draws.values())
 
 
-def _add_evidence(
-    draws: list[dict[str, Any]], results: pl.DataFrame, details: pl.DataFrame, catalogue: Catalogue
-) -> None:
+def _add_evidence(draws: list[dict[str, Any]], rows: pl.LazyFrame, details: pl.DataFrame, catalogue: Catalogue) -> None:
     """Give each tube its results against their ranges, and its partner's beside them."""
     tubes = {tube["specimen_id"]: tube for draw in draws for tube in draw["tubes"]}
-    series = series_of(results.filter(pl.col("patient_id").is_in([draw["patient_id"] for draw in draws])))
-    partners = results.filter(pl.col("specimen_id").is_in([t["partner_specimen_id"] for t in tubes.values()]))
+    series = series_of(rows.filter(pl.col("patient_id").is_in([draw["patient_id"] for draw in draws])).collect())
+    partners = rows.filter(
+        pl.col("specimen_id").is_in([t["partner_specimen_id"] or "" for t in tubes.values()])
+    ).collect()
     owners = dict(partners.select("specimen_id", "patient_id").rows())
     theirs = {(s, a): v for s, a, v in partners.select("specimen_id", "analyte", "value").rows()}
     ranges = details.filter(pl.col("specimen_id").is_in(list(tubes))).rows_by_key("specimen_id", named=True)

@@ -45,6 +45,11 @@ class Drift(Section):
     false_alarms_a_month: Annotated[float, Field(gt=0, le=1000)] = 2.0  # episodes, for the whole laboratory
 
 
+class Scale(Section):
+    part_results: Annotated[int, Field(ge=1000)] = 1_000_000  # a larger input is worked through in parts of this size
+    scratch: Path | None = None
+
+
 class Service(Section):
     """Where `serve` listens, what it never holds, and how long it keeps what."""
 
@@ -98,6 +103,7 @@ class Settings(Section):
     budget: Budget = Budget()
     prevalence: Prevalence = Prevalence()
     drift: Drift = Drift()
+    scale: Scale = Scale()
     service: Service = Service()
     lis: Lis = Lis()
 

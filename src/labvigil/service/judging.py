@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from labvigil.checks.partners import MOST_NEIGHBOURS, NEARBY_HOURS
+from labvigil.checks.partners import NEARBY_HOURS, neighbourhood
 from labvigil.formats.feed import Usage
 from labvigil.model import Model, screen_with
 from labvigil.results.scope import Scope
@@ -116,11 +117,8 @@ def _named_for(model: Model, results: pl.DataFrame, inputs: Inputs) -> pl.DataFr
 
 
 def _neighbours(connection: sa.Connection, specimens: Sequence[Specimen], turn: int) -> set[str]:
-    """The patients among whom a swap's partner is looked for, and as many again, since some draws may be unusable."""
     found, reach = set[str](), NEARBY_HOURS + 0.01
     for ward, hours in {(specimen.ward, specimen.hours) for specimen in specimens if specimen.ward}:
-        near = draws_on(connection, ward, hours - reach, hours + reach, turn)
-        before, after = [time for time, _ in near if time < hours], [time for time, _ in near if time >= hours]
-        start, end = min(before[-MOST_NEIGHBOURS:], default=hours), max(after[:MOST_NEIGHBOURS], default=hours)
-        found |= {patient for time, patient in near if start <= time <= end}
+        times, patients = zip(*draws_on(connection, ward, hours - reach, hours + reach, turn), strict=True)
+        found.update(patients[neighbourhood(np.array(times), hours)])
     return found

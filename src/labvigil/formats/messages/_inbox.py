@@ -1,6 +1,8 @@
 """The messages and resources of one run. Merges and references cross files, so all are gathered first."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Literal
 
 import polars as pl
 
@@ -16,30 +18,38 @@ from labvigil.formats.messages._tables import as_cells, rows_table
 from labvigil.results.settings import Settings
 from labvigil.results.table import CONTEXT, conform
 from labvigil.results.wording import counted
+from labvigil.results.workspace import Held, Workspace
 
 _WHO = ["patient_id", "authority"]
 
 
 class Inbox:
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._known = settings, Resources()
-        self._tables: list[tuple[str, str, pl.DataFrame]] = []
+    def __init__(self, settings: Settings, workspace: Workspace) -> None:
+        self._settings, self._workspace, self._known = settings, workspace, Resources()
+        self._files: list[tuple[str, str, list[Held]]] = []
         self._resources: list[tuple[str, list[Resource]]] = []
+        self._patients = set[Patient]()
         self._events: list[Event] = []
         self._merges: list[Merge] = []
         self._cancelled: list[str] = []
 
-    def take(self, name: str, text: str) -> bool:
-        """Keep a file's content, if it is HL7 v2 or FHIR."""
-        if is_hl7(text):
-            messages = list(messages_in(text))
-            rows = self._rows(read_message(message, self._settings.patient_authority) for message in messages)
-            self._tables.append((name, counted(len(messages), "HL7 v2 message"), rows_table(rows)))
-        elif is_fhir(text):
-            self._resources.append((name, self._known.add(name, text)))
-        else:
-            return False
-        return True
+    def kind_of(self, start: str) -> Literal["hl7", "fhir"] | None:
+        return "hl7" if is_hl7(start) else "fhir" if is_fhir(start) else None
+
+    def take(self, name: str, texts: Iterable[str]) -> None:
+        count, blocks = 0, []
+        for text in texts:
+            if is_fhir(text):
+                self._resources.append((name, self._known.add(name, text)))
+                return
+            count += len(messages := list(messages_in(text)))
+            blocks.append(self._held(read_message(message, self._settings.patient_authority) for message in messages))
+        self._files.append((name, counted(count, "HL7 v2 message"), blocks))
+
+    def _held(self, messages: Iterable[Message]) -> Held:
+        table = rows_table(self._rows(messages))
+        self._patients.update(Patient(*who) for who in table.select(_WHO).unique().rows())
+        return self._workspace.hold(table, table.height)
 
     def _rows(self, messages: Iterable[Message]) -> Iterator[Row]:
         for rows, events, merges, cancelled in messages:
@@ -48,25 +58,16 @@ class Inbox:
             self._cancelled += cancelled
             yield from rows
 
-    def emptied(self) -> tuple[list[Sheet], pl.DataFrame, dict[str, str], list[str]]:
+    def emptied(self) -> tuple[Iterator[Sheet], pl.DataFrame, dict[str, str], list[str]]:
         """A sheet for each file; the context; the id that each merged patient now goes by; and notes for the user."""
         everything = [resource for _, resources in self._resources for resource in resources]
-        fhir, tables = Fhir(self._known, everything, self._settings.patient_authority), list(self._tables)
+        fhir = Fhir(self._known, everything, self._settings.patient_authority)
         for name, resources in self._resources:
             observations = counted(sum(resource.type == "Observation" for resource in resources), "FHIR observation")
-            tables.append((name, observations, rows_table(self._rows(map(fhir.read, resources)))))
-        seen = [Patient(*who) for *_, table in tables for who in table.select(_WHO).unique().rows()]
-        seen += [Patient(*event[:2]) for event in self._events] + [one for merge in self._merges for one in merge]
+            self._files.append((name, observations, [self._held(map(fhir.read, resources))]))
+        seen = [*self._patients, *(Patient(*event[:2]) for event in self._events), *chain(*self._merges)]
         ids = distinct_ids(seen, self._settings)
         merged = survivors(((ids[old], ids[new]) for old, new in self._merges), self._settings)
-        named = pl.DataFrame(
-            [(*who, own) for who, own in ids.items()], dict.fromkeys([*_WHO, "own"], pl.String), orient="row"
-        )
-        status = pl.when(pl.col("order").is_in(self._cancelled)).then(pl.lit("X")).otherwise("status")
-        sheets = []
-        for name, what, table in tables:
-            table = table.join(named, on=_WHO, maintain_order="left").with_columns(patient_id="own", status=status)
-            sheets.append(Sheet(name, as_cells(table.drop("own")), spreadsheet=True, messages=what))
         notes = []
         if apart := sum(own != who.id for who, own in ids.items()):
             notes.append(
@@ -78,7 +79,21 @@ class Inbox:
         context = self._context({who: merged.get(own, own) for who, own in ids.items()})
         if context.height:
             notes.append(f"The messages gave {counted(context.height, 'row')} of context.")
-        return sheets, context, merged, notes
+        return self._sheets(ids), context, merged, notes
+
+    def _sheets(self, ids: dict[Patient, str]) -> Iterator[Sheet]:
+        rows = [(*who, own) for who, own in ids.items()]
+        named = pl.DataFrame(rows, dict.fromkeys([*_WHO, "own"], pl.String), orient="row")
+        status = pl.when(pl.col("order").is_in(self._cancelled)).then(pl.lit("X")).otherwise("status")
+        for name, what, blocks in self._files:
+            before = 0
+            while blocks:
+                table = blocks.pop(0).load()
+                if table.height or not (before or blocks):
+                    table = table.join(named, on=_WHO, maintain_order="left")
+                    cells = as_cells(table.with_columns(patient_id="own", status=status).drop("own"))
+                    yield Sheet(name, cells, spreadsheet=True, messages=what, before=before)
+                before += table.height
 
     def _context(self, ids: dict[Patient, str]) -> pl.DataFrame:
         if not self._events:

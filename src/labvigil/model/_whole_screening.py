@@ -1,0 +1,114 @@
+"""Screen a whole input, part by part, with a model or by learning from the input itself."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from labvigil.checks import partners
+from labvigil.model._findings import DETAILS, FINDINGS, findings_table
+from labvigil.model._model import Model
+from labvigil.model._partner_pass import Panel, with_partners
+from labvigil.model._screening import Screening
+from labvigil.model._training import MOST_RESULTS, TooLittleDataError, train_model
+from labvigil.results.parts import Parts
+from labvigil.results.progress import listener
+from labvigil.results.settings import Settings
+from labvigil.results.shelf import BY_TIME, Piece, Shelf, compact, cuts_of, discard, loaded, parts_of, whole
+from labvigil.results.table import hours, specimens_of
+from labvigil.results.wording import counted
+
+_RESULTS_AT_WHICH_HALF_SUFFICE = 200_000
+_WIDE = 3  # a finding takes as much room as so many results
+
+
+def screen_whole(
+    model: Model | None, results: Parts, context: list[pl.LazyFrame], settings: Settings, seed: int
+) -> Screening:
+    """`context` has each part's. Without a model, each patient is screened by one that was trained on others."""
+    try:
+        models = [(model, pl.lit(True))] if model else _learnt(results, context, settings, seed)
+    except TooLittleDataError:
+        return _unchecked(loaded(results.in_order()), settings)
+    workspace, first, several = results.workspace, loaded(results.each[0]), len(results.pieces) > 1
+    # A part has random patients, so the first can speak for all.
+    obstacle = partners.obstacle(first, settings)
+    doubts = [one.manifest.scope.doubted_units(first, settings.catalogue) for one, _ in models]
+    del first
+    panel = Panel(models, doubts, settings.model_copy(update={"real_dates": not obstacle}))
+    alone = replace(panel, settings=settings.model_copy(update={"real_dates": False}))
+    work = partial(_screened, workspace.shelf, alone if several else panel)
+    found = workspace.map("Screening", work, list(zip(results.each, context, strict=True)))
+
+    pieces = [one.piece for one in found]
+    cuts = cuts_of(pieces, workspace.part / _WIDE)
+    revised = with_partners(panel, results, context, pieces, cuts) if several and not obstacle else FINDINGS.to_frame()
+    ordered = workspace.map("Sorting", partial(_ordered, workspace.shelf, revised), parts_of(pieces, cuts))
+    discard(pieces)
+
+    runs, rows = [run for one in found for run in one.runs], pl.concat(map(whole, ordered))
+    notes = list(dict.fromkeys(note for run in runs for note in run.remarks))
+    notes += [f"The search for swap partners was not possible: {obstacle}."] * bool(obstacle)
+    if strangers := sum(one.strangers for one in found):
+        events = counted(sum(one.events for one in found), "context row")
+        notes.append(f"Of {events}, {strangers:,} went unused: no result has that patient id.")
+    policies = {name: policy for run in runs for name, policy in run.policies.items()}
+    if "wrong_blood" in policies and rows.select(2 * pl.count("wrong_blood") < pl.len()).collect().item():
+        notes.append("Identity was checked for under half of the specimens. Include the patients' earlier results.")
+    details, unlearnt = pl.concat(run.details for run in runs), sum((run.unlearnt for run in runs), Counter[str]())
+    return Screening(rows, details, [one for one, _ in models], policies, notes, unlearnt, workspace)
+
+
+def learning_from(
+    results: Parts, context: list[pl.LazyFrame], seed: int, among: pl.Expr | None = None
+) -> tuple[pl.DataFrame, pl.DataFrame, float]:
+    """As many patients as training can use: their results, their context, and their share of all the results."""
+    sample, share = results.sample(round(1.05 * MOST_RESULTS), seed, among)
+    theirs = pl.col("patient_id").is_in(sample["patient_id"].unique().implode())
+    return sample, pl.concat(loaded(part.filter(theirs)) for part in context), share
+
+
+def _learnt(results: Parts, context: list[pl.LazyFrame], settings: Settings, seed: int) -> list[tuple[Model, pl.Expr]]:
+    """Models, each with the patients that it never saw."""
+    patients = pl.concat(loaded(part.select(pl.col("patient_id").unique())) for part in results.each).to_series().sort()
+    patients = patients.gather(np.random.default_rng(seed).permutation(len(patients)))
+    count, tell, models = 2 if results.height > _RESULTS_AT_WHICH_HALF_SUFFICE else 4, listener.get(), []
+    for place in range(count):
+        tell("Models", place, count)
+        theirs = pl.col("patient_id").is_in(patients.gather_every(count, place).implode())
+        others, events, _ = learning_from(results, context, seed, ~theirs)
+        models.append((train_model(others, events, settings, seed, quick=True), theirs))
+    tell("Models", count, count)
+    return models
+
+
+def _unchecked(results: pl.DataFrame, settings: Settings) -> Screening:
+    reason = "There are too few patients and results to learn from. Give a trained model, or a longer export."
+    specimens = specimens_of(results).with_columns(unchecked=pl.lit(reason))
+    findings = findings_table(specimens, specimens.select("specimen_id"), results, settings.catalogue)
+    return Screening(findings, DETAILS.to_frame(), [], {}, [reason], Counter())
+
+
+@dataclass(frozen=True)
+class _Found:
+    piece: Piece  # the findings BY_TIME, with `hours`, and how many `results` their patient has
+    runs: list[Screening]  # without their findings or models
+    events: int
+    strangers: int  # events of patients who have no result
+
+
+def _screened(shelf: Shelf, panel: Panel, part: tuple[pl.LazyFrame, pl.LazyFrame]) -> _Found:
+    results, context = map(loaded, part)
+    runs = panel.screenings(results, context)
+    about = results.select("specimen_id", hours=hours(), results=pl.len().over("patient_id")).unique("specimen_id")
+    findings = pl.concat(run.findings for run in runs).join(about, on="specimen_id")
+    runs = [replace(run, rows=FINDINGS.to_frame(), details=compact(run.details), models=[]) for run in runs]
+    strangers = context.join(results, on="patient_id", how="anti").height
+    return _Found(shelf.put(findings, BY_TIME), runs, context.height, strangers)
+
+
+def _ordered(shelf: Shelf, revised: pl.DataFrame, part: pl.LazyFrame) -> Piece:
+    findings = loaded(part).sort("hours", "specimen_id")[FINDINGS.names()]
+    return shelf.put(findings.update(revised, on="specimen_id", include_nulls=True) if revised.height else findings)

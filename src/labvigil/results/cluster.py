@@ -1,0 +1,62 @@
+"""A Dask cluster that the user has started."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from operator import call
+from pathlib import Path
+from typing import Any, TypeVar
+
+from labvigil.results.errors import InputError
+from labvigil.results.progress import listener
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+_PATIENCE = 20  # seconds, for the scheduler and for its first worker
+
+
+class Cluster:
+    def __init__(self, address: str) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise InputError("--scheduler needs Dask. Install Labvigil with its extra: labvigil[dask].") from None
+        try:
+            self._client: Any = Client(address, timeout=_PATIENCE, set_as_default=False)
+        except (OSError, ValueError):
+            raise InputError(f"{address}: no Dask scheduler answers there. Write it as tcp://host:8786.") from None
+        try:
+            self._client.wait_for_workers(1, _PATIENCE)
+        except TimeoutError:
+            self.close()
+            raise InputError(f"{address}: the scheduler has no worker.") from None
+
+    def check_shared(self, folder: Path) -> None:
+        if blind := [worker for worker, seen in self._client.run(folder.is_dir).items() if not seen]:
+            raise InputError(
+                f"The worker {blind[0]} cannot see {folder.parent}. In settings, under [scale], "
+                "name as scratch a folder that every machine has at the same path."
+            )
+
+    def map(self, label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+        from dask import delayed
+        from distributed import KilledWorker, as_completed
+
+        shared, tell = delayed(work, traverse=False), listener.get()  # sent once, and again if its worker is lost
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # it is the model
+            futures = self._client.compute([delayed(call)(shared, delayed(item, traverse=False)) for item in items])
+        try:
+            for count, future in enumerate(as_completed(futures, loop=self._client.loop), 1):
+                future.result()
+                tell(label, count, len(items))
+            return self._client.gather(futures)
+        except KilledWorker:
+            raise InputError(
+                "Each worker that took one of the parts was lost. Give them more memory, or set a smaller "
+                "part_results in settings, under [scale]."
+            ) from None
+        finally:
+            self._client.cancel(futures)
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,64 @@
+"""A results table in parts, each of which has whole patients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from labvigil.results.shelf import BY_TIME, Piece, Shelf, cuts_of, discard, loaded, parts_of, whole
+from labvigil.results.table import RESULTS, hours
+from labvigil.results.workspace import Workspace
+
+ORDER = "hours", "specimen_id", "analyte"
+
+
+@dataclass(frozen=True)
+class Parts:
+    workspace: Workspace
+    pieces: list[Piece]  # one for each part, in ORDER
+    cuts: list[float]  # of BY_PATIENT
+
+    @property
+    def height(self) -> int:
+        return sum(int(piece.starts[-1]) for piece in self.pieces)
+
+    @property
+    def each(self) -> list[pl.LazyFrame]:
+        return list(map(whole, self.pieces))
+
+    @property
+    def rows(self) -> pl.LazyFrame:
+        """Each patient's are in order."""
+        return pl.concat(self.each)
+
+    def beside(self, pieces: Sequence[Piece]) -> list[pl.LazyFrame]:
+        """For each part, its patients' rows of a table that was shelved BY_PATIENT."""
+        return parts_of(pieces, self.cuts)
+
+    def in_order(self) -> pl.LazyFrame:
+        if len(self.pieces) == 1:
+            return self.rows
+        workspace = self.workspace
+        pieces = workspace.map("Sorting", partial(_by_time, workspace.shelf), self.each)
+        ordered = workspace.map(
+            "Merging", partial(_ordered, workspace.shelf), parts_of(pieces, cuts_of(pieces, workspace.part))
+        )
+        discard(pieces)
+        return pl.concat(map(whole, ordered))
+
+    def sample(self, results: int, seed: int, among: pl.Expr | None = None) -> tuple[pl.DataFrame, float]:
+        """Random patients with about so many results, in order, and their share of the whole table's."""
+        own = [part if among is None else part.filter(among) for part in self.each]
+        total = self.height if among is None else sum(part.select(pl.len()).collect().item() for part in own)
+        drawn = pl.col("patient_id").hash(seed + 1) % 2**32 < 2**32 * results / max(total, 1)
+        table = pl.concat(loaded(part.filter(drawn)) for part in own)
+        return table.sort(hours(), *ORDER[1:]), table.height / self.height
+
+
+def _by_time(shelf: Shelf, part: pl.LazyFrame) -> Piece:
+    return shelf.put(loaded(part).with_columns(hours=hours()), BY_TIME)
+
+
+def _ordered(shelf: Shelf, part: pl.LazyFrame) -> Piece:
+    return shelf.put(loaded(part).sort(ORDER)[RESULTS.names()])

@@ -1,0 +1,80 @@
+"""Where work on a large input is done: in parts, kept in a scratch folder, here or on a Dask cluster."""
+
+import math
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import polars as pl
+
+from labvigil.results.errors import InputError
+from labvigil.results.progress import listener
+from labvigil.results.shelf import Shelf
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class Held:
+    """A table in memory, or in a file once the workspace has outgrown memory."""
+
+    content: pl.DataFrame | Path
+
+    def load(self) -> pl.DataFrame:
+        return self.content if isinstance(self.content, pl.DataFrame) else pl.read_parquet(self.content, glob=False)
+
+
+class Workspace:
+    """Nothing is written until the input has more results than one part. The folder goes when this object does."""
+
+    def __init__(self, part: float = math.inf, scratch: Path | None = None, scheduler: str | None = None) -> None:
+        self.part, self.shelf, self._scratch = part, Shelf(None), scratch
+        self._held: list[tuple[weakref.ref[Held], int]] = []
+        self._cluster = None
+        if scheduler:
+            from labvigil.results.cluster import Cluster
+
+            self._cluster = Cluster(scheduler)
+            weakref.finalize(self, self._cluster.close)
+
+    def hold(self, table: pl.DataFrame, results: int) -> Held:
+        """For a table that stands for so many results."""
+        held = Held(table)
+        self._held = [(kept, size) for kept, size in [*self._held, (weakref.ref(held), results)] if kept()]
+        if self.shelf.folder or sum(size for _, size in self._held) > self.part:
+            self._open()
+            for each in (kept() for kept, _ in self._held):
+                if each:
+                    each.content = self.shelf.written(each.load())
+            self._held = []
+        return held
+
+    def _open(self) -> None:
+        if self.shelf.folder:
+            return
+        try:
+            folder = Path(tempfile.mkdtemp(prefix="labvigil-", dir=self._scratch)).absolute()
+        except OSError as error:
+            raise InputError(f"{self._scratch}: the scratch folder cannot be used: {error.strerror}.") from error
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.shelf = Shelf(folder)
+        if self._cluster:
+            self._cluster.check_shared(folder)
+
+    def map(self, label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+        """`work` on each part. It may be run twice on one, or in another process, and changes nothing but new files."""
+        if not self.shelf.folder:
+            return [work(item) for item in items]
+        if self._cluster:
+            return self._cluster.map(label, work, items)
+        tell, done = listener.get(), list[_Result]()
+        for item in items:
+            tell(label, len(done), len(items))
+            done.append(work(item))
+        tell(label, len(done), len(items))
+        return done

@@ -1,0 +1,146 @@
+"""A large input is worked through in parts, and gives what it would give whole."""
+
+import gc
+import gzip
+import os
+import signal
+import threading
+
+import polars as pl
+import pytest
+from cases import as_hl7
+from hypothesis import given
+from hypothesis import strategies as st
+from live import eventually
+from polars.testing import assert_frame_equal
+
+import labvigil
+from labvigil.formats import _blocks, _sheets
+from labvigil.results.progress import listener
+from labvigil.simulation.hospital import simulate_hospital
+
+
+@pytest.fixture(scope="module")
+def month():
+    return simulate_hospital(2500, seed=8, wrong_blood=30, contamination=10, sample_type=40)
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
+    """Settings under which a few thousand results are a large input."""
+    monkeypatch.setattr(_blocks, "BLOCK", 2**17)
+    monkeypatch.setattr(_sheets, "_CELLS", 2**16)
+    (tmp_path / "scratch").mkdir()
+    return {"scale": {"part_results": 5000, "scratch": tmp_path / "scratch"}}
+
+
+def untidy(results):
+    """With all that only the whole file shows: the order of days, the commonest unit and test, ids that are reused."""
+    row, late = pl.int_range(pl.len()), pl.int_range(pl.len()) > pl.len() * 0.8
+    analyte, value = pl.col("analyte"), pl.col("value")
+    table = results.select(
+        MRN=pl.when(row % 997 == 0).then(pl.col("patient_id").str.to_lowercase()).otherwise("patient_id"),
+        Accession=pl.when(late).then(pl.col("specimen_id").str.replace("S00002", "S00000")).otherwise("specimen_id"),
+        Collected=pl.col("collected_at").dt.offset_by("3d").dt.to_string("%d/%m/%Y %H:%M"),
+        Code=pl.when(late & (analyte == "glucose")).then(pl.lit("GLU2")).otherwise(analyte.str.to_uppercase()),
+        Test="analyte",
+        Result=pl.when(late & (analyte == "hemoglobin")).then(value * 10).otherwise(value).round(3).cast(pl.String),
+        Unit=pl.when(late & (analyte == "hemoglobin")).then(pl.lit("g/L")).when(row % 13 > 0).then("unit"),
+        Comment=pl.when(row % 101 == 0).then(pl.lit('said "fine",\nand\nleft')),
+    )
+    return pl.concat([table, table.head(50).with_columns(Result=pl.lit("4.5")), table.head(3).with_columns(MRN=None)])
+
+
+def wide(results):
+    table = results.pivot("analyte", index=["patient_id", "specimen_id", "collected_at"], values="value")
+    table = table.with_columns(pl.col("collected_at").dt.to_string("%Y-%m-%d %H:%M")).cast(pl.String)
+    return pl.concat([table.clear(1).with_columns(sodium=pl.lit("mmol/L")), table])
+
+
+def messages(results):
+    merge = "MSH|^~\\&|ADT||||20260101||ADT^A40|M|P|2.5\rPID|1||{}\rMRG|{}\r".format(
+        *results["patient_id"].unique().sort()
+    )
+    return as_hl7(results.head(12_000)) + merge
+
+
+FILES = {
+    "long.csv.gz": lambda results, path: path.write_bytes(gzip.compress(untidy(results).write_csv().encode())),
+    "long.parquet": lambda results, path: untidy(results).write_parquet(path),
+    "wide.csv": lambda results, path: wide(results).write_csv(path, line_terminator="\r\n"),
+    "feed.hl7": lambda results, path: path.write_text(messages(results), newline=""),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_read_in_parts_is_the_file_read_whole(name, month, request, tmp_path):
+    FILES[name](month.results, path := tmp_path / name)
+    whole = labvigil.read(path)
+    parted = labvigil.read(path, settings=request.getfixturevalue("small"), in_parts=True)
+    assert (len(whole.parts.pieces), len(parted.parts.pieces) > 2) == (1, True)
+    assert_frame_equal(parted.results, whole.results)
+    assert_frame_equal(parted.left_out, whole.left_out, check_row_order=False)
+    assert (parted.notes, parted.sheets, parted.census) == (whole.notes, whole.sheets, whole.census)
+
+
+@given(st.lists(st.text('a,"\n', max_size=8), min_size=1, max_size=30), st.integers(1, 40))
+def test_blocks_end_where_rows_do(cells, size):
+    rows = ['"{}"\n'.format(cell.replace('"', '""')).encode() for cell in cells]
+    data, ends = b"".join(rows), {sum(map(len, rows[:count])) for count in range(len(rows) + 1)}
+    first, *rest = (data[start : start + size + 20] for start in range(0, len(data), size + 20))
+    blocks = list(_blocks.recut("export", first, iter(rest), messages=False))
+    assert b"".join(blocks) == data
+    assert {sum(map(len, blocks[:count])) for count in range(len(blocks) + 1)} <= ends
+
+
+def test_a_fault_in_a_later_block_names_its_line(month, small, saved):
+    lines = month.results.select("patient_id", "collected_at", "analyte", "value").write_csv().splitlines()
+    lines[20_000] += ",1"
+    with pytest.raises(labvigil.InputError, match="line 20001 has 5 fields"):
+        labvigil.read(saved("\n".join(lines)), settings=small, in_parts=True)
+
+
+def test_screening_in_parts_finds_the_same_partners_and_leaves_no_file(month, model, small, tmp_path):
+    context = pl.concat([month.context, month.context.head(1).with_columns(patient_id=pl.lit("nobody"))])
+    whole, parted = (
+        labvigil.examine(month.results, model=model, context=context, settings=settings, **files).screening
+        for settings, files in (
+            (None, {"report": tmp_path / "whole.html"}),
+            (small, {"report": tmp_path / "parted.html", "out": tmp_path / "findings.parquet"}),
+        )
+    )
+    assert whole.findings["partner_specimen_id"].count() > 20
+    assert_frame_equal(parted.findings, whole.findings, rel_tol=1e-6)
+    assert_frame_equal(pl.read_parquet(tmp_path / "findings.parquet"), parted.findings)
+    assert parted.notes == whole.notes
+    assert (tmp_path / "parted.html").read_text() == (tmp_path / "whole.html").read_text()
+    (folder,) = small["scale"]["scratch"].iterdir()
+    assert folder.stat().st_mode & 0o077 == 0
+    del parted
+    gc.collect()
+    assert not folder.exists()
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_findings_of_one_process(month, model, small):
+    from distributed import Client, LocalCluster
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
+        workers, killed = client.run(os.getpid), threading.Event()
+
+        def kill_one(label, done, total):
+            if label == "Screening" and done == 1 and not killed.is_set():
+                busy = eventually(lambda: next((name for name, tasks in client.processing().items() if tasks), None))
+                os.kill(workers[busy], signal.SIGKILL)
+                killed.set()
+
+        token = listener.set(kill_one)
+        spread = labvigil.screen(month.results, model=model, settings=small, scheduler=cluster.scheduler_address)
+        listener.reset(token)
+    assert killed.is_set()
+    assert_frame_equal(spread, labvigil.screen(month.results, model=model), rel_tol=1e-6)
+
+
+def test_a_scheduler_that_is_no_address_is_refused(month):
+    with pytest.raises(labvigil.InputError, match="no Dask scheduler"):
+        labvigil.convert(month.results, scheduler="nonsense://")
