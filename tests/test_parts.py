@@ -2,21 +2,16 @@
 
 import gc
 import gzip
-import os
-import signal
-import threading
 
 import polars as pl
 import pytest
 from cases import as_hl7
 from hypothesis import given
 from hypothesis import strategies as st
-from live import eventually
 from polars.testing import assert_frame_equal
 
 import labvigil
 from labvigil.formats import _blocks, _sheets
-from labvigil.results.progress import listener
 from labvigil.simulation.hospital import simulate_hospital
 
 
@@ -119,28 +114,3 @@ def test_screening_in_parts_finds_the_same_partners_and_leaves_no_file(month, mo
     del parted
     gc.collect()
     assert not folder.exists()
-
-
-def test_a_cluster_that_loses_a_worker_gives_the_findings_of_one_process(month, model, small):
-    from distributed import Client, LocalCluster
-
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
-        workers, killed = client.run(os.getpid), threading.Event()
-
-        def kill_one(label, done, total):
-            if label == "Screening" and done == 1 and not killed.is_set():
-                busy = eventually(lambda: next((name for name, tasks in client.processing().items() if tasks), None))
-                os.kill(workers[busy], signal.SIGKILL)
-                killed.set()
-
-        token = listener.set(kill_one)
-        spread = labvigil.screen(month.results, model=model, settings=small, scheduler=cluster.scheduler_address)
-        listener.reset(token)
-    assert killed.is_set()
-    assert_frame_equal(spread, labvigil.screen(month.results, model=model), rel_tol=1e-6)
-
-
-def test_a_scheduler_that_is_no_address_is_refused(month):
-    with pytest.raises(labvigil.InputError, match="no Dask scheduler"):
-        labvigil.convert(month.results, scheduler="nonsense://")

@@ -16,7 +16,9 @@ from labvigil.api._files import (
     write_folder,
 )
 from labvigil.formats import Reading, Source
+from labvigil.results.cluster import searching_on
 from labvigil.results.settings import SettingsSource, load_settings
+from labvigil.results.table import CONTEXT
 
 if TYPE_CHECKING:
     from labvigil.model import Model
@@ -36,6 +38,7 @@ def study(
     context: "Source | None" = None,
     settings: SettingsSource = None,
     seed: int = 0,
+    scheduler: str | None = None,
     **options: Any,
 ) -> "Report":
     """Run a paper's protocol, and write report.html and figures.json if `out` names a folder.
@@ -57,14 +60,14 @@ def study(
     request = Request(
         inputs=reading or as_list(inputs),
         codes=codes,
-        context=context_table(context, settings, reading),
+        context=context_table(context, settings, reading) if reading else CONTEXT.to_frame(),
         settings=settings,
         model=opened(model),
         seed=checked_seed(seed),
         full=full,
     )
     # scikit-learn's forests reset the warning filters, so in threads they warn, wrongly, of how they were called.
-    with warnings.catch_warnings(record=True) as raised:
+    with warnings.catch_warnings(record=True) as raised, searching_on(scheduler):
         report = run(request, **options)
     for warning in raised:
         if "sklearn.utils.parallel.delayed" not in str(warning.message):

@@ -20,6 +20,6 @@ DATABASE = "labvigil.db"
 Port = Annotated[
     int, typer.Option(metavar="N", min=0, max=65535, help="For the pages and the API; 0 takes any free one.")
 ]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread a large input over a Dask cluster.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread large work over a Dask cluster.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same input and seed give the same output.")]
 Out = Annotated[Path, typer.Option(metavar="FILE", help=f"Where to write: {TABLE}.")]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labvigil.cli._options import Codes, Context, Inputs, Seed, Settings
+from labvigil.cli._options import Codes, Context, Inputs, Scheduler, Seed, Settings
 
 _NAMES = "bayesian-network, blood-gas, cbc-forest, delta-qc, neural-delta"
 
@@ -31,6 +31,7 @@ def study(
     context: Context = None,
     settings: Settings = None,
     seed: Seed = 0,
+    scheduler: Scheduler = None,
 ) -> None:
     """Run a published method's whole protocol, beside Labvigil's own check."""
     from labvigil import api
@@ -47,6 +48,7 @@ def study(
             context=context,
             settings=settings,
             seed=seed,
+            scheduler=scheduler,
             patients=patients,
             ratings=ratings,
             analytes=analytes,

@@ -9,6 +9,7 @@ from labvigil.results.groups import starts_of, sum_by
 
 FREEDOM = 8.0
 LEAST_NOISE = 0.15**2  # results are rounded, so none is ever certain
+_FEWEST_TO_COMPARE = 8  # groups
 _WIDTHS = np.array([1, 2, 3, 4, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 64, 80, 96])
 
 
@@ -38,7 +39,8 @@ class Forecast:
 class Joint:
     """Consecutive groups of results, of the given sizes, each with its covariance inverted once."""
 
-    def __init__(self, forecast: Forecast, sizes: np.ndarray) -> None:
+    def __init__(self, forecast: Forecast, sizes: np.ndarray, kinds: np.ndarray | None = None) -> None:
+        """Results of equal `kinds` have equal loadings and noise, so groups that are alike share one inverse."""
         self.forecast, self.sizes = forecast, sizes
         self._log_determinant = np.zeros(len(sizes))
         self._blocks = []
@@ -48,11 +50,12 @@ class Joint:
         for b in np.unique(bucket[sizes > 0]):
             groups, along = np.flatnonzero((bucket == b) & (sizes > 0)), np.arange(_WIDTHS[b])
             rows = np.where(along < sizes[groups, None], starts[groups, None] + along, count)
-            block = loadings.take(rows, 0)
+            first, like = _distinct(rows, kinds)
+            block = loadings.take(rows[first], 0)
             covariance = (block @ block.transpose(0, 2, 1).copy()).astype(np.float64)
-            covariance[:, along, along] += noise[rows]
-            self._log_determinant[groups] = np.linalg.slogdet(covariance)[1]
-            inverse = np.linalg.inv(covariance).astype(noise.dtype)
+            covariance[:, along, along] += noise[rows[first]]
+            self._log_determinant[groups] = np.linalg.slogdet(covariance)[1][like]
+            inverse = np.linalg.inv(covariance).astype(noise.dtype)[like]
             precision[rows] = inverse[:, along, along]
             self._blocks.append((rows, inverse))
         self.precision = precision[:-1]  # of each result, given the others of its group
@@ -92,6 +95,15 @@ class Joint:
         pull = self.tightness(self.distance(residuals, solved))[self.group] * solved
         factors = sum_by(self.group, solved * loadings, len(self.sizes))[self.group]
         return -pull, both[:, 1:] - pull * factors, (self.precision[:, None] - pull * solved) / 2
+
+
+def _distinct(rows: np.ndarray, kinds: np.ndarray | None) -> tuple[np.ndarray | slice, np.ndarray | slice]:
+    """One group of each sort, and which of those each group is like."""
+    if kinds is None or len(rows) < _FEWEST_TO_COMPARE:
+        return slice(None), slice(None)
+    sorts = _padded(kinds.astype(np.int32), -1)[rows]
+    _, first, like = np.unique(sorts.view(f"V{sorts[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
+    return first, like
 
 
 def _padded(rows: np.ndarray, fill: float) -> np.ndarray:

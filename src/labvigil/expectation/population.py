@@ -30,7 +30,7 @@ class Anyone:
 
     def __init__(self, weights: Weights, analyte: np.ndarray, sizes: np.ndarray, ward: np.ndarray) -> None:
         noise, loadings = np.exp(weights["noise"])[analyte] + LEAST_NOISE, weights["loadings"].take(analyte, 0)
-        self.joint = Joint(Forecast(np.zeros_like(noise), loadings, noise), sizes)
+        self.joint = Joint(Forecast(np.zeros_like(noise), loadings, noise), sizes, analyte)
         self.log_shares = log_softmax(weights["shares"] + weights["ward_shares"], axis=1)[ward]
         self._centres, self._log_widths = weights["centres"].take(analyte, 0), weights["widths"]
         self._solved = self.joint.solve(self._centres)

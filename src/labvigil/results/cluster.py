@@ -1,13 +1,15 @@
 """A Dask cluster that the user has started."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from contextvars import ContextVar
 from operator import call
 from pathlib import Path
 from typing import Any, TypeVar
 
 from labvigil.results.errors import InputError
-from labvigil.results.progress import listener
+from labvigil.results.progress import each, listener
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -60,3 +62,21 @@ class Cluster:
 
     def close(self) -> None:
         self._client.close()
+
+
+_searcher: ContextVar[Cluster | None] = ContextVar("searcher", default=None)
+
+
+@contextmanager
+def searching_on(address: str | None) -> Iterator[None]:
+    with closing(Cluster(address)) if address else nullcontext() as cluster:
+        token = _searcher.set(cluster)
+        try:
+            yield
+        finally:
+            _searcher.reset(token)
+
+
+def spread(label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """As `each`, but on the cluster that is `searching_on`, if any. So the work must change nothing."""
+    return (cluster.map if (cluster := _searcher.get()) else each)(label, work, items)

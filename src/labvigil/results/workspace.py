@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import polars as pl
 
+from labvigil.results.cluster import Cluster
 from labvigil.results.errors import InputError
 from labvigil.results.progress import listener
 from labvigil.results.shelf import Shelf
@@ -37,10 +38,12 @@ class Workspace:
         self._held: list[tuple[weakref.ref[Held], int]] = []
         self._cluster = None
         if scheduler:
-            from labvigil.results.cluster import Cluster
-
             self._cluster = Cluster(scheduler)
             weakref.finalize(self, self._cluster.close)
+
+    def __reduce__(self) -> tuple[type["Workspace"], tuple[()]]:
+        """A copy, as for another process, has neither the folder nor the cluster."""
+        return Workspace, ()
 
     def hold(self, table: pl.DataFrame, results: int) -> Held:
         """For a table that stands for so many results."""

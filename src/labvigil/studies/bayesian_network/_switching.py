@@ -8,7 +8,7 @@ import polars as pl
 
 from labvigil.metrics import Roc
 from labvigil.metrics.delong import compare_aucs
-from labvigil.results.progress import each
+from labvigil.results.cluster import spread
 from labvigil.studies.bayesian_network._labrespond import LabRespond, Smoothing
 from labvigil.studies.bayesian_network._network import Mismatch, MismatchNetwork
 from labvigil.studies.couples import exchanged, random_couples
@@ -125,4 +125,4 @@ def experiment(people: pl.DataFrame, request: Request, replicates: int) -> pl.Da
                 rows.append({"rate": rate, "comparison": name, **figures})
         return rows
 
-    return pl.DataFrame([row for rows in each("Replicates", replicate, range(replicates)) for row in rows])
+    return pl.DataFrame([row for rows in spread("Replicates", replicate, range(replicates)) for row in rows])

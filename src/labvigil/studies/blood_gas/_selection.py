@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ParameterGrid, StratifiedKFold
 
 from labvigil.metrics import average_precision
-from labvigil.results.progress import each
+from labvigil.results.cluster import spread
 from labvigil.studies.blood_gas._models import FOLDS, Family
 
 PATIENCE = 3  # rounds without a gain on the testing set
@@ -93,7 +93,7 @@ class Development:
     def by_grid(self, family: Family) -> Candidate:
         columns = list(range(self.features.shape[1]))
         grid = list(ParameterGrid(family.settings(full=self.effort == FULL)))
-        areas = each("Grid search", lambda settings: self.validated(family, settings, columns), grid)
+        areas = spread("Grid search", lambda settings: self.validated(family, settings, columns), grid)
         return self.candidate(family, grid[int(np.argmax(areas))], columns, max(areas))
 
     def forward(self, family: Family, start: Candidate) -> list[Candidate]:
@@ -107,7 +107,7 @@ class Development:
 
     def _grown(self, family: Family, settings: dict[str, Any], columns: list[int]) -> Candidate:
         options = [[*columns, new] for new in range(self.features.shape[1]) if new not in columns]
-        areas = each("Forward selection", lambda option: self.validated(family, settings, option), options)
+        areas = spread("Forward selection", lambda option: self.validated(family, settings, option), options)
         chosen, best = options[int(np.argmax(areas))], (max(areas), settings)
         sampler = optuna.samplers.TPESampler(n_startup_trials=self.effort.trials // 3, seed=self.seed + len(columns))
         search = optuna.create_study(direction="maximize", sampler=sampler)

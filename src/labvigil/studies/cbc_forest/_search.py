@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy import stats
 
+from labvigil.results.cluster import spread
 from labvigil.results.errors import InputError
 from labvigil.results.progress import each
 from labvigil.studies.cbc_forest._folds import Folds, Subset, at_one_half
@@ -56,7 +57,9 @@ def search_subsets(
     best = {}
     for size in range(1, len(pool) + 1):
         subsets, label = list(combinations(pool, size)), f"Subsets of {size}"
-        found = race(subsets, label) if race else zip(subsets, each(label, folds.by_scikit_learn, subsets), strict=True)
+        found = (
+            race(subsets, label) if race else zip(subsets, spread(label, folds.by_scikit_learn, subsets), strict=True)
+        )
         scored = [Scored(subset, folds.scores(probability)) for subset, probability in found]
         best[size] = sorted(scored, key=lambda one: (-one.f1, one.subset))[:LISTED]
     return best

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from labvigil.metrics import Roc
+from labvigil.results.cluster import spread
 from labvigil.results.errors import InputError
 from labvigil.results.progress import each
 from labvigil.studies.delta_qc._alarms import Performance, equal_limit
@@ -60,7 +61,7 @@ def with_better_filter(subject: Subject) -> Subject:
         return np.nan_to_num([area(one, settings, one.validation, n) for n in (CRITICAL, -CRITICAL)]).min()
 
     options = [replace(subject, winsorise=winsorise) for winsorise in (True, False)]
-    return options[int(np.argmax(each("Forests", worse_area, options)))]
+    return options[int(np.argmax(spread("Forests", worse_area, options)))]
 
 
 def tuned(subject: Subject) -> Tuning:
@@ -69,7 +70,7 @@ def tuned(subject: Subject) -> Tuning:
     def block_area(block: int) -> float:
         return area(subject, BlockForest(block=block, random_state=subject.seed), subject.validation)
 
-    areas = dict(zip(BLOCKS, each("Block sizes", block_area, BLOCKS), strict=True))
+    areas = dict(zip(BLOCKS, spread("Block sizes", block_area, BLOCKS), strict=True))
     known = {size: np.nan_to_num(found) for size, found in areas.items()}
     block = min(size for size, found in known.items() if found >= max(known.values()) - _PLATEAU)
     blocks, wrong = labelled_blocks(*_deltas(subject, subject.validation, CRITICAL), block)
@@ -100,7 +101,7 @@ def forest_as_published(subject: Subject, tuning: Tuning) -> Performance:
         return [forest.signal(days[n]) > 0.5 for n in ((0, multiple) if multiple == CRITICAL else (multiple,))]
 
     return Performance.of(
-        tuning.words, np.array([one for found in each("Forests", alarms, BIASES[1:]) for one in found])
+        tuning.words, np.array([one for found in spread("Forests", alarms, BIASES[1:]) for one in found])
     )
 
 
@@ -122,4 +123,4 @@ def areas_towards_realism(subject: Subject, tuning: Tuning) -> dict[str, float]:
     def tested(realism: Realism) -> float:
         return area(replace(subject, realism=realism), tuning.forest, subject.test)
 
-    return dict(zip(STEPS_TO_REALISM, each("Forests", tested, list(STEPS_TO_REALISM.values())), strict=True))
+    return dict(zip(STEPS_TO_REALISM, spread("Forests", tested, list(STEPS_TO_REALISM.values())), strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 
 from labvigil.formats import Source
 from labvigil.model import Model
-from labvigil.results.progress import each
+from labvigil.results.cluster import spread
 from labvigil.studies.delta_qc import _learning as learning
 from labvigil.studies.delta_qc import _tables as tables
 from labvigil.studies.delta_qc._alarms import NEVER
@@ -64,12 +64,12 @@ def run(
 
 
 def _as_published(subject: Subject, tuning: learning.Tuning) -> Methods:
-    found = each("Moving statistics", partial(best_as_published, subject), list(METHODS))
+    found = spread("Moving statistics", partial(best_as_published, subject), list(METHODS))
     return dict(zip(METHODS, found, strict=True)) | {FOREST: learning.forest_as_published(subject, tuning)}
 
 
 def _as_deployed(subject: Subject, tuning: learning.Tuning, model: Model | None, request: Request) -> Methods:
-    found = each("Moving statistics", partial(best_as_deployed, subject), list(METHODS))
+    found = spread("Moving statistics", partial(best_as_deployed, subject), list(METHODS))
     methods = dict(zip(METHODS, found, strict=True)) | {FOREST: learning.forest_as_deployed(subject, tuning)}
     return methods | ({"Labvigil": own_performance(model, subject, request)} if model else {})
 

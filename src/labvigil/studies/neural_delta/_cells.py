@@ -8,8 +8,8 @@ import polars as pl
 
 from labvigil.checks.delta import delta_scores
 from labvigil.metrics import Roc
+from labvigil.results.cluster import spread
 from labvigil.results.delta_rules import DeltaRule
-from labvigil.results.progress import each
 from labvigil.studies.neural_delta._bundles import INTERVALS, Bundles, Kind
 from labvigil.studies.neural_delta._network import DeltaNetwork
 from labvigil.studies.pairs import Pairs, as_patients
@@ -68,7 +68,7 @@ def run_cells(
             cell.scores.append(network.fit(bundles.inputs(some, kind), some.wrong, held).decision_function(unseen))
         return cell
 
-    return each("Networks", run, list(np.ndindex(len(kinds), len(INTERVALS))))
+    return spread("Networks", run, list(np.ndindex(len(kinds), len(INTERVALS))))
 
 
 def classic_ratios(bundles: Bundles, pairs: Pairs, rules: Sequence[DeltaRule], request: Request) -> np.ndarray:
