@@ -63,10 +63,9 @@ if __name__ == "__main__":
     def by_forest(table):
         return forest.predict_proba(changes_of(counts_of(table)).to_numpy())
 
+    count = now["specimen_id"].n_unique()
     theirs, ours = seconds(by_forest, in_pandas(now)), seconds(lambda: labvigil.screen(now, model=model))
-    print(
-        f"{now['specimen_id'].n_unique():,} blood counts: the forest {theirs:.2f} s, Labvigil {ours:.2f} s, ratio {theirs / ours:.2f}"
-    )
+    print(f"{count:,} blood counts: the forest {theirs:.2f} s, Labvigil {ours:.2f} s, ratio {theirs / ours:.2f}")
 
     forest.set_params(n_jobs=1)
     histories = now.filter(pl.col("collected_at").n_unique().over("patient_id") > 1).partition_by("patient_id")[:300]

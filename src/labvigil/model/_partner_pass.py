@@ -79,10 +79,12 @@ def _blocks(
     by_draw = tubes.join(tubes.filter("suspect"), on=_DRAW, how="semi").group_by(_DRAW).agg("specimen_id").rows()
     tubes_of, draws = {(patient, time): ids for patient, time, ids in by_draw}, tubes.drop_nulls("ward")
     draws = (
-        draws.group_by("ward", *_DRAW).agg(pl.first("results"), pl.any("suspect")).sort("ward", "hours", "patient_id")
+        draws.group_by("ward", *_DRAW)
+        .agg(pl.first("results"), pl.col("suspect").any())
+        .sort("ward", "hours", "patient_id")
     )
     block, needs, chosen, size = place * 2**24, dict[int, set[str]](), dict[int, list[str]](), 0
-    for ward in draws.filter(pl.any("suspect").over("ward")).partition_by("ward"):
+    for ward in draws.filter(pl.col("suspect").any().over("ward")).partition_by("ward"):
         times, patients, sizes = ward["hours"].to_numpy(), ward["patient_id"].to_list(), ward["results"].to_list()
         for at in ward["suspect"].arg_true():
             if not (ids := tubes_of.pop((patients[at], times[at]), None)):  # its tubes name two wards
