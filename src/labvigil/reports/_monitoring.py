@@ -63,7 +63,6 @@ def monitoring_report(reading: Reading, run: Monitoring) -> str:
         label=run.catalogue.label,
         signed=_signed,
         horizon=HORIZON,
-        frame=_drift_charts,
     )
 
 
