@@ -82,7 +82,7 @@ class Watch:
 
     def stored(self) -> Stored:
         names = {"analytes": self.analytes, "sources": self.sources, "offsets": self.offsets.rows()}
-        parts = {f"refiner{half}": weights for half, weights in enumerate(self.refiners)}
+        parts = {f"refiner{number}": weights for number, weights in enumerate(self.refiners)}
         arrays = {"linked": self.linked, "limits": self.limits} | nested(parts | {"habits": self.habits.stored()})
         return {"names": json.dumps(names)} | arrays
 
