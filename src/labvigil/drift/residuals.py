@@ -1,16 +1,17 @@
 """Each result's distance from its expectation: given the draw's other results, and on its history alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from labvigil.expectation.ensemble import Outlook
 from labvigil.expectation.forecaster import Inputs
-from labvigil.expectation.joint import FREEDOM, Joint
+from labvigil.expectation.joint import FREEDOM, LEAST_NOISE, Joint
 from labvigil.results.progress import each
 
 GIVEN, ALONE = range(2)  # the two views of a result
 _LEAST_VARIANCE_LEFT = 0.8
+_LEAST_NOISE = 0.06**2  # below the forecast's own floor, which would understate the most telling results
 _BATCH_RESULTS = 10_000
 
 
@@ -69,6 +70,7 @@ def narrowed(spread: np.ndarray, disagreement: np.ndarray) -> np.ndarray:
 
 def _by_member(outlook: Outlook, member: int, inputs: Inputs, apart: np.ndarray) -> np.ndarray:
     forecast = outlook.expectation.forecast(member, inputs)
+    forecast = replace(forecast, noise=np.maximum(forecast.noise - LEAST_NOISE, 0) + _LEAST_NOISE)
     distance = outlook.scaled[0, inputs.rows] - forecast.mean
     out = np.array([[distance] * 2, [forecast.spread] * 2])
     if len(joined := np.flatnonzero(~apart[inputs.rows])):
