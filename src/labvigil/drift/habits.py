@@ -10,7 +10,9 @@ from labvigil.drift.windows import WINDOWS, Terms, evidence, window_sums
 from labvigil.networks import Stored
 from labvigil.results.groups import sum_by
 
-BOUND = 2.0  # spreads, beyond which a residual counts for no more
+BOUND = 2.0  # spreads, beyond which a residual counts for no more in an estimate
+# As evidence, its bound rises with the bias that is watched for: a small one shows in the bulk, a large in the tail.
+_BOUNDS, _BOUND_AT_SIZE = np.array([1.3, 1.5, 1.75, 2, 2.25, 2.5]), np.array([0.5, 1, 1.7, 2.3, 2.9])  # spreads
 CHANNELS = ("given", "alone", "scatter")
 ISOLATED = {"isolated": "alone", "isolated_scatter": "scatter"}  # the same, without patients whose history is in doubt
 _SCATTER_BOUND, _SCATTER_SIZE = 2.5, 0.8
@@ -28,6 +30,8 @@ class Habits:
     centre: np.ndarray
     scale: np.ndarray  # a factor on the spread
     slope: np.ndarray  # the share of residuals within BOUND
+    within: np.ndarray  # the same, for each of _BOUNDS
+    variance: np.ndarray  # of the residuals, held to each of _BOUNDS
     scatter: np.ndarray  # the mean and SD of the bounded squared residual
     trust: np.ndarray  # for each channel and window
 
@@ -57,8 +61,10 @@ class Habits:
             mean, deviation = self.scatter[code].T
             excess = (_squared(points) - mean) / deviation
             return Terms(_SCATTER_SIZE * excess, np.full(len(code), _SCATTER_SIZE**2))
-        size = self.size[code] * self.slope[code, VIEWS[name]] / points[f"{name}_spread"].to_numpy()
-        return Terms(size * bounded(points, name), size**2)
+        size = self.size[code] / points[f"{name}_spread"].to_numpy()
+        step = np.searchsorted(_BOUND_AT_SIZE, size)
+        moved, variance = size * self.within[code, VIEWS[name], step], self.variance[code, VIEWS[name], step]
+        return Terms(moved * bounded(points, name, _BOUNDS[step]) / variance, moved**2 / variance)
 
     def evidence(self, points: pl.DataFrame, channel: str, wanted: np.ndarray | None = None) -> np.ndarray:
         streams = Streams.of(points)
@@ -73,8 +79,8 @@ def standardised(points: pl.DataFrame, view: str) -> np.ndarray:
     return (points[view] / points[f"{view}_spread"]).to_numpy()
 
 
-def bounded(points: pl.DataFrame, view: str) -> np.ndarray:
-    return standardised(points, view).clip(-BOUND, BOUND)
+def bounded(points: pl.DataFrame, view: str, bound: np.ndarray | float = BOUND) -> np.ndarray:
+    return standardised(points, view).clip(-bound, bound)
 
 
 def _squared(points: pl.DataFrame) -> np.ndarray:
@@ -94,7 +100,7 @@ def fit_habits(points: pl.DataFrame, allowable: np.ndarray) -> tuple[Habits, pl.
         return np.bincount(code, values, analytes) / count
 
     ones, trust = np.ones((analytes, len(VIEWS))), np.ones((analytes, len(CHANNELS), len(WINDOWS)))
-    habits = Habits(allowable, _carry(points, analytes), 0 * ones, ones, ones, ones, trust)
+    habits = Habits(allowable, _carry(points, analytes), 0 * ones, ones, ones, ones, ones, ones, trust)
     offsets = points.select(STREAM).clear().with_columns(offset=0.0)
     for _ in range(4):  # centre and scale depend on each other
         now = habits.applied(points, offsets)
@@ -104,11 +110,13 @@ def fit_habits(points: pl.DataFrame, allowable: np.ndarray) -> tuple[Habits, pl.
     offsets = _offsets(habits.applied(points, offsets))
     now = habits.applied(points, offsets)
     spread = mean(now["given_spread"].to_numpy() ** -2).clip(1e-6) ** -0.5
-    squared = _squared(now)
+    squared, sizes = _squared(now), [np.abs(standardised(now, view)) for view in VIEWS]
     habits = replace(
         habits,
         size=np.where(np.isnan(allowable), 2 * spread, allowable).clip(*np.outer(_SIZE_IN_SPREADS, spread)),
-        slope=np.transpose([mean(np.abs(standardised(now, view)) < BOUND) for view in VIEWS]),
+        slope=np.transpose([mean(size < BOUND) for size in sizes]),
+        within=np.transpose([[mean(size < bound) for size in sizes] for bound in _BOUNDS]),
+        variance=np.transpose([[mean(size.clip(0, bound) ** 2) for size in sizes] for bound in _BOUNDS]).clip(0.5),
         scatter=np.transpose([mean(squared), np.sqrt((mean(squared**2) - mean(squared) ** 2).clip(0.25))]),
     )
     return replace(habits, trust=np.stack([_trust(now, habits, channel) for channel in CHANNELS], 1)), offsets
