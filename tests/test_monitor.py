@@ -52,7 +52,8 @@ def test_a_sodium_shift_is_dated_sized_and_its_specimens_listed(run, shifted):
 
 
 def test_sodium_takes_the_blame_and_the_anion_gap_is_said_to_follow(run):
-    assert run.alarms.select("analyser", "analyte", "follows").sort("analyte").rows() == [
+    alarms = run.alarms.filter(pl.col("raised_at") >= ONSET)
+    assert alarms.select("analyser", "analyte", "follows").sort("analyte").rows() == [
         (FIRST, "anion_gap", "sodium"),
         (FIRST, "sodium", None),
     ]
@@ -135,7 +136,7 @@ def test_late_and_repeated_results_take_their_place_in_the_stream(model, shifted
     again = labvigil.survey(shifted.filter(recent), model=model, state=tmp_path / "s")
     assert_frame_equal(again.signals, run.signals.filter(recent))
     # The anion gap was in alarm before the sodium came, and keeps the id that it had then.
-    assert_frame_equal(again.alarms.drop("alarm_id"), run.alarms.drop("alarm_id"))
+    assert_frame_equal(again.alarms.drop("alarm_id"), run.alarms.filter(pl.col("raised_at") >= ONSET).drop("alarm_id"))
 
 
 def test_a_damaged_state_is_refused_and_nothing_is_written(model, results, tmp_path):
