@@ -18,9 +18,8 @@ from labvigil.checks.judges import PREVIOUS_WRONG, Judges, either, gather_cases
 from labvigil.expectation.ensemble import Outlook
 from labvigil.networks import Stored, nested, within
 from labvigil.results.fluids import all_fluids
-from labvigil.results.groups import sum_by
 from labvigil.results.settings import Settings
-from labvigil.simulation.dilution import GAP_SIGNS, Mixer, reporting_steps, rounded
+from labvigil.simulation.dilution import Mixer, reporting_steps, rounded, with_anion_gap
 from labvigil.simulation.swaps import Donors
 
 SOLUTES = (
@@ -69,8 +68,8 @@ class Contamination:
         def contaminated(c: Comparison, count: int, rng: np.random.Generator) -> np.ndarray:
             fluid, share = (per_tube[c.case] for per_tube in mixer.random((len(c.size), count), rng))
             swell = rng.uniform(-1, 1.5, (len(c.size), count)).clip(0)[c.case]
-            mixed = mixer.mixed(c.analyte[:, None], draws.value[c.rows, None], fluid, share, swell)
-            return _with_gap(scope.analytes, c, draws.value[c.rows], rounded(mixed, steps[c.analyte, None], rng))
+            mixed = rounded(mixer.mixed(c.analyte[:, None], c.values, fluid, share, swell), steps[c.analyte, None], rng)
+            return with_anion_gap(scope.analytes, c.analyte, c.case, c.values, mixed)
 
         def against_none(c: Comparison, rng: np.random.Generator) -> tuple[Evidence, np.ndarray, np.ndarray]:
             values = np.column_stack([draws.value[c.rows], contaminated(c, versions, rng)])
@@ -144,15 +143,6 @@ def _suspects(outlook: Outlook, solute: np.ndarray) -> Suspects:
     enough = np.bincount(draws.tube, solute[draws.analyte]) >= _FEWEST_SOLUTES
     tubes = np.flatnonzero(enough & outlook.judged[draws.tube_draw])
     return Suspects(draws.tube_draw[tubes], tubes)
-
-
-def _with_gap(analytes: list[str], c: Comparison, recorded: np.ndarray, reported: np.ndarray) -> np.ndarray:
-    """The reported mixtures, with the anion gap moved exactly as far as its reported parts."""
-    sign = np.array([GAP_SIGNS.get(name, 0) for name in analytes])[c.analyte]
-    complete = sum_by(c.case, np.abs(sign), len(c.size)) == len(GAP_SIGNS)
-    gap = np.array([name == "anion_gap" for name in analytes])[c.analyte] & complete[c.case]
-    moved = sum_by(c.case, sign[:, None] * (reported - recorded[:, None]), len(c.size))[c.case]
-    return np.where(gap[:, None], recorded[:, None] + moved, reported)
 
 
 def _cases(

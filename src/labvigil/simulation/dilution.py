@@ -7,10 +7,11 @@ import numpy as np
 
 from labvigil.results.catalogue import Catalogue
 from labvigil.results.fluids import Fluid
+from labvigil.results.groups import sum_by
 from labvigil.results.units import parse_unit
 
 MOST_SHARE = 0.8
-GAP_SIGNS = {"sodium": 1, "chloride": -1, "bicarbonate": -1}  # the parts of the anion gap
+_GAP_SIGNS = {"sodium": 1, "chloride": -1, "bicarbonate": -1}  # the parts of the anion gap
 _PLACE, _PLACE_SPREAD = (1.3, 1.7), 0.28  # a share's place in its fluid's range, on a log scale, as a beta variable
 _CONCENTRATIONS = ("mass", "moles", "charge", "activity", "cells")
 _SWELLING = 3e-5  # red cells in dextrose: the relative rise in volume for each mg/dL of glucose
@@ -108,6 +109,17 @@ def _is_diluted(name: str, unit: str | None, catalogue: Catalogue) -> bool:
         return bool(catalogue[name].diluted)
     spelling = catalogue[name].unit or unit
     return spelling is None or ((parsed := parse_unit(spelling)) is not None and parsed.kind in _CONCENTRATIONS)
+
+
+def with_anion_gap(
+    analytes: list[str], analyte: np.ndarray, tube: np.ndarray, recorded: np.ndarray, reported: np.ndarray
+) -> np.ndarray:
+    """The `reported` mixtures, one a column, with each tube's anion gap moved exactly as far as its parts."""
+    sign, tubes = np.array([_GAP_SIGNS.get(name, 0) for name in analytes])[analyte], tube.max() + 1
+    complete = sum_by(tube, np.abs(sign), tubes) == len(_GAP_SIGNS)
+    gap = np.array([name == "anion_gap" for name in analytes])[analyte] & complete[tube]
+    moved = sum_by(tube, sign[:, None] * (reported - recorded), tubes)[tube]
+    return np.where(gap[:, None], recorded + moved, reported)
 
 
 def reporting_steps(analyte: np.ndarray, value: np.ndarray, analytes: int) -> np.ndarray:

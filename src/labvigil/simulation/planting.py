@@ -11,7 +11,7 @@ from labvigil.results.fluids import all_fluids
 from labvigil.results.scope import Scope
 from labvigil.results.settings import Settings
 from labvigil.results.table import hours
-from labvigil.simulation.dilution import GAP_SIGNS, Mixer, reporting_steps, rounded
+from labvigil.simulation.dilution import Mixer, reporting_steps, rounded, with_anion_gap
 from labvigil.simulation.swaps import Donors
 
 BEDSIDE_SHARE = 0.5  # of mix-ups, which take every tube of the draw
@@ -45,17 +45,14 @@ def contaminated(results: pl.DataFrame, scope: Scope, settings: Settings, rng: n
     swell = rng.random(len(draws.tube_draw))[draws.tube]
     step = reporting_steps(draws.analyte, draws.value, len(scope.units))[draws.analyte]
     mixed = rounded(mixer.mixed(draws.analyte, draws.value, fluid, share, swell), step, rng)
+    mixed = np.where(draws.bound, draws.value, mixed)
+    mixed = with_anion_gap(scope.analytes, draws.analyte, draws.tube, draws.value[:, None], mixed[:, None])[:, 0]
     table = results[draws.row].with_columns(
-        moved=np.where(draws.bound, 0, mixed - draws.value),
-        diluted=mixer.displaced.max(0)[draws.analyte],
-        detail=pl.Series(list(fluids)).gather(fluid),
-        target="specimen_id",
+        value=mixed.round(6), detail=pl.Series(list(fluids)).gather(fluid), target="specimen_id"
     )
-    moved, sign = pl.col("moved"), pl.col("analyte").replace_strict(GAP_SIGNS, default=0)
-    gap = (pl.col("analyte") == "anion_gap") & (sign.abs().sum().over("target") == len(GAP_SIGNS))
-    table = table.with_columns(moved=pl.when(gap).then(sign.dot(moved).over("target")).otherwise(moved))
-    table = table.filter(((pl.sum("diluted") >= FEWEST_DILUTED) & (moved.abs() > 1e-6).any()).over("target"))
-    return table.with_columns(value=(pl.col("value") + moved).round(6)).drop("moved", "diluted")
+    diluted = np.bincount(draws.tube, mixer.displaced.max(0)[draws.analyte]) >= FEWEST_DILUTED
+    changed = np.bincount(draws.tube, np.abs(mixed - draws.value) > 1e-6) > 0
+    return table.filter((diluted & changed)[draws.tube])
 
 
 def entered_as_arterial(results: pl.DataFrame) -> pl.DataFrame:
