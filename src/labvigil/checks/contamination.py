@@ -42,6 +42,8 @@ _PLANTED_IN_ALL, _PLANTED_EACH = 150_000, (3, 16)
 @dataclass(frozen=True)
 class Contamination:
     name: ClassVar[str] = "contamination"
+    head_start: ClassVar[float] = 0.0
+    gives_way: ClassVar[bool] = True
     fluids: list[str]
     mixer: Mixer
     solute: np.ndarray  # per analyte: whether it helps to tell one fluid from another

@@ -16,6 +16,8 @@ class UnsupportedError(Exception):
 
 class Check(Protocol):
     name: ClassVar[str]  # its column in the findings, and its key under [budget] and [prevalence]
+    head_start: ClassVar[float]  # log of how much commoner it is than wrong blood, in tubes that could have either
+    gives_way: ClassVar[bool]  # whether its probability is lowered as far as another check explains the tube
 
     @classmethod
     def fit(cls, training: Outlook, settings: Settings, rng: np.random.Generator) -> Self:
@@ -27,6 +29,10 @@ class Check(Protocol):
         It uses nothing later than the tube's draw. Further columns are for `explain`. In training, each
         patient must be judged only by what was learnt without their fold, and a column `true_error`
         may mark the tubes that hindsight shows to be wrong, which then do not count against any budget.
+
+        Optional columns settle a contest with other checks. `against_NAME` is the log ratio of this error against
+        that check's. A check that pools a draw's evidence gives `by_itself`, the log ratio without the pooling,
+        and `whole_draw`, whether it suspects every tube.
         """
 
     def explain(self, outlook: Outlook, flagged: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -24,6 +24,8 @@ class SampleType:
     """Logistic regression that starts from physiology. Recorded types move it as far as their number warrants."""
 
     name: ClassVar[str] = "sample_type"
+    head_start: ClassVar[float] = np.log(4)
+    gives_way: ClassVar[bool] = False
     analytes: np.ndarray  # the place of each of GASES among the model's analytes, or -1
     factors: np.ndarray  # from the catalogue's units to the model's
     weights: np.ndarray  # a row for each fold

@@ -32,6 +32,8 @@ _SWAPS_IN_ALL, _SWAPS_EACH = 600_000, (4, 30)
 @dataclass(frozen=True)
 class WrongBlood:
     name: ClassVar[str] = "wrong_blood"
+    head_start: ClassVar[float] = 0.0
+    gives_way: ClassVar[bool] = True
     judges: Judges
 
     @classmethod
