@@ -49,6 +49,7 @@ class Contamination:
     solute: np.ndarray  # per analyte: whether it helps to tell one fluid from another
     judges: Judges
     against_swaps: Judges  # contamination against wrong blood, for specimens that are surely one or the other
+    held: np.ndarray | None = None  # per training tube: whether hindsight shows a fluid. It is not stored.
 
     @classmethod
     def fit(cls, training: Outlook, settings: Settings, rng: np.random.Generator) -> Self:
@@ -61,9 +62,9 @@ class Contamination:
                 f"it needs a fluid, and {_FEWEST_SUSPECTS} specimens with {_FEWEST_SOLUTES} results that are known "
                 f"to be electrolytes, glucose, urea or creatinine, but there are {len(suspects):,}"
             )
-        suspects = suspects.take(rng.permutation(len(suspects))[:_MOST_SUSPECTS])
-        mixer = Mixer.of(fluids, factors, scope.units, catalogue)
-        suspects = suspects.take(np.flatnonzero(~held_fluid(training, suspects, mixer)))
+        mixer, held = Mixer.of(fluids, factors, scope.units, catalogue), np.zeros(len(draws.tube_draw), bool)
+        held[suspects.tube] = held_fluid(training, suspects, mixer)
+        suspects = suspects.take(rng.permutation(np.flatnonzero(~held[suspects.tube]))[:_MOST_SUSPECTS])
         steps, donors = reporting_steps(draws.analyte, draws.value, len(solute)), Donors(draws, len(solute))
         versions = int(np.clip(_PLANTED_IN_ALL / len(suspects), *_PLANTED_EACH))
 
@@ -87,13 +88,8 @@ class Contamination:
         )
         judges = Judges.fit("Learning to see contamination", cases, training, rng)
         cases = gather_cases("Planting fluids and swaps", [(training, few)], against_swaps, rng)
-        return cls(
-            list(fluids),
-            mixer,
-            solute,
-            judges,
-            Judges.fit("Learning to tell them apart", cases, training, rng, brief=True),
-        )
+        apart = Judges.fit("Learning to tell them apart", cases, training, rng, brief=True)
+        return cls(list(fluids), mixer, solute, judges, apart, held)
 
     def assess(self, outlook: Outlook) -> pl.DataFrame:
         suspects = _suspects(outlook, self.solute)
@@ -106,11 +102,8 @@ class Contamination:
         )
         ratio[doubtful.tube] = either(ratio[doubtful.tube], without, PREVIOUS_WRONG).clip(0)
         against[doubtful.tube] = self.against_swaps.log_ratios("Weighing causes", outlook, doubtful, self._evidence)
-        known = np.zeros(len(ratio), bool)
-        if outlook.fold is not None:
-            known[doubtful.tube] = held_fluid(outlook, doubtful, self.mixer)
-        table = {"log_ratio": ratio, "against_wrong_blood": against, "true_error": known}
-        return pl.DataFrame(table, nan_to_null=True)
+        table = pl.DataFrame({"log_ratio": ratio, "against_wrong_blood": against}, nan_to_null=True)
+        return table if outlook.fold is None else table.with_columns(true_error=self.held)
 
     def _evidence(self, c: Comparison) -> Evidence:
         weighed, count = c.recorded(), len(c.size)
