@@ -36,10 +36,19 @@ if __name__ == "__main__":
         for planted, altered in errors.items():
             targets = altered["target"].unique().sort().shuffle(seed).head(args.cases)
             table, context = records_ending_in(targets, unseen, CONTEXT.to_frame(), altered)
-            found = screen_with(model, table, context, settings, targets).findings.filter(status="flagged")
-            rows.append(found.select("cause", planted=pl.lit(planted), chemistry=pl.col("contamination").is_not_null()))
-    flagged, shares = pl.concat(rows), {cause: (100 * (pl.col("cause") == cause).mean()).round(1) for cause in CAUSES}
-    print("Every tube", flagged.group_by("planted", maintain_order=True).agg(pl.len(), **shares))
-    print(
-        "With chemistry", flagged.filter("chemistry").group_by("planted", maintain_order=True).agg(pl.len(), **shares)
+            found = screen_with(model, table, context, settings, targets).findings
+            rows.append(found.with_columns(planted=pl.lit(planted)))
+    recorded = screen_with(model, unseen, CONTEXT.to_frame(), settings).findings
+    rows.append(recorded.with_columns(planted=pl.lit("nothing")))
+    cases = pl.concat(rows).join(unseen.group_by("specimen_id").agg(results=pl.len()), on="specimen_id")
+    cases, shares = (
+        cases.filter(pl.col("status") != "not_checked"),
+        {c: (100 * (pl.col("cause") == c).mean()).round(1) for c in CAUSES},
     )
+    for title, some in (
+        ("Every tube", True),
+        ("One result", pl.col("results") == 1),
+        ("Several", pl.col("results") > 1),
+    ):
+        counts = cases.filter(some).group_by("planted").agg(checked=pl.len(), flagged=pl.count("cause"), **shares)
+        print(title, counts.sort("planted"))

@@ -103,6 +103,12 @@ def test_a_specimen_that_fits_nobody_is_not_called_a_swap(model):
     assert odd["reason"].startswith("Does not fit this patient")
 
 
+def test_one_odd_result_in_a_draw_of_its_own_is_not_called_a_swap(model):
+    found = verdict(labvigil.screen(table(steady(CHEMISTRY), tube("X", 3, {"creatinine": 6.0})), model=model), "X")
+    assert found["cause"] in ("unexplained", None)
+    assert found["wrong_blood"] < 0.2
+
+
 def test_a_suspect_critical_result_is_phoned(model):
     found = labvigil.screen(table(steady(CHEMISTRY), tube("X", 3, OTHER_CHEMISTRY | {"potassium": 6.4})), model=model)
     assert verdict(found, "X")["critical"] == "Potassium 6.4"

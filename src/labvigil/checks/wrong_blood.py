@@ -22,6 +22,9 @@ from labvigil.simulation.swaps import Donors
 # Priors. A mix-up at the bedside takes a whole draw, and one at the bench takes a tube. A tube with few
 # tests is handled less, and one odd result on it is more often a true change.
 _PREVALENCE, _BENCH_SHARE, _FULL_TUBE = 0.001, 0.4, 10
+# A draw of one result, such as a bedside glucose, can never show that it is another patient's, only that it is odd.
+# At the full prior, such draws can take half of the alert budget from tubes in which a swap can be recognised.
+_SINGLE_RESULT_SHARE = 0.1
 _UNRECORDED_TREATMENT = 0.1  # the chance of one, for a patient with severe anaemia or kidney failure
 _WORTH_A_SECOND_LOOK, _SLACK, _PLAINLY_WRONG = 1.0, 1.5, 6.0  # log ratios
 _FEWEST_SUSPECTS, _MOST_SUSPECTS = 100, 100_000
@@ -135,5 +138,6 @@ def _by_tube(outlook: Outlook, suspects: Suspects, log_ratio: np.ndarray) -> tup
     only = np.bincount(draws.tube_draw)[draws.tube_draw] == 1
     bench = _BENCH_SHARE * np.minimum(np.diff(draws.tube_starts) / _FULL_TUBE, 1) ** 2 * own
     bedside = (1 - _BENCH_SHARE) * np.where(only, own, of_draw[draws.tube_draw])
+    bedside = np.where(draws.size[draws.tube_draw] == 1, _SINGLE_RESULT_SHARE * bedside, bedside)
     others = np.maximum(sum_by(draws.tube_draw, bench, len(draws))[draws.tube_draw] - bench, 0)
     return np.log(bench + bedside) - np.log1p(_PREVALENCE * others), ~only & (bedside > bench)
