@@ -89,6 +89,19 @@ def test_red_cells_swollen_by_dextrose_are_not_called_a_swap(model):
     assert "drawn with specimen X" in count["reason"]
 
 
+def test_a_contaminated_tube_names_the_tubes_that_passed_beside_it(model):
+    def screened(chemistry):
+        results = table(steady(PANEL), steady(COUNT, name="B"), tube("X", 3, chemistry), tube("Y", 3, COUNT))
+        return labvigil.screen(results, model=model)
+
+    found = screened(mixed(PANEL, 0.3, sodium=154, chloride=154))
+    assert verdict(found, "Y")["status"] == "passed"
+    assert "Drawn with it, and may hold the same fluid: Y." in verdict(found, "X")["reason"]
+    edta = verdict(screened(PANEL | {"potassium": 8.4, "calcium": 3.6, "magnesium": 1.1, "alp": 46}), "X")
+    assert edta["fluid"] == "K-EDTA"
+    assert "Drawn with it" not in edta["reason"]
+
+
 def test_a_site_adds_and_removes_fluids():
     settings = load_settings({"fluids": {"citrate": {"contents": {"sodium": 408}}, "water": {"weight": 0}}})
     assert {"citrate", "water"} & all_fluids(settings.fluids).keys() == {"citrate"}
@@ -237,3 +250,13 @@ def test_one_patients_results_in_unstated_si_units_are_not_judged_as_conventiona
 def test_critical_limits_in_the_wrong_unit_are_refused():
     with pytest.raises(labvigil.InputError, match="must be in mg/dL"):
         load_settings({"analytes": {"glucose": {"critical": {"below": 2.5, "above": 25}}}})
+
+
+def test_a_fluids_probability_and_reason_do_not_depend_on_the_batch(model, hospital, findings):
+    doubtful = findings.filter(pl.col("contamination") > 0.001).sort("contamination").gather_every(25)
+    for row in doubtful.iter_rows(named=True):
+        own = (part.filter(patient_id=row["patient_id"]) for part in (hospital.results, hospital.context))
+        alone = verdict(labvigil.screen(next(own), model=model, context=next(own)), row["specimen_id"])
+        assert alone["contamination"] == pytest.approx(row["contamination"], rel=1e-3)
+        assert alone["unreliable"] == row["unreliable"]
+    assert doubtful.height > 3

@@ -28,11 +28,11 @@ class Suspects:
     def take(self, chosen: np.ndarray) -> "Suspects":
         return Suspects(self.draw[chosen], self.tube[chosen], self.alone)
 
-    def batches(self, outlook: Outlook) -> list[np.ndarray]:
+    def batches(self, outlook: Outlook, results: int = _RESULTS_AT_ONCE) -> list[np.ndarray]:
         """Places among the suspects, in batches of bounded size. In training, none mixes folds."""
         fold = np.zeros(len(self), int) if outlook.fold is None else outlook.fold[self.draw]
         order = np.lexsort((self.draw, fold))
-        batch = np.cumsum(outlook.draws.size[self.draw[order]]) // _RESULTS_AT_ONCE + fold[order]
+        batch = np.cumsum(outlook.draws.size[self.draw[order]]) // results + fold[order]
         return np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(self) else []
 
 

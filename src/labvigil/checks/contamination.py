@@ -9,15 +9,19 @@ import polars as pl
 from scipy.special import expit, logsumexp
 
 from labvigil.checks import contamination_reasons
-from labvigil.checks.comparison import Comparison, Suspects
-from labvigil.checks.evidence import Evidence, evidence_of
+from labvigil.checks.comparison import Comparison, Suspects, Weighed
+from labvigil.checks.evidence import Evidence, deltas_of, evidence_of
 from labvigil.checks.fluid_fit import FluidFit
 from labvigil.checks.hindsight import held_fluid
 from labvigil.checks.interface import UnsupportedError
-from labvigil.checks.judges import PREVIOUS_WRONG, Judges, either, gather_cases
+from labvigil.checks.judge_trees import ON_DELTAS
+from labvigil.checks.judges import PREVIOUS_WRONG, Judges, either, gather_cases, members_for
+from labvigil.checks.tube_density import TubeDensity
 from labvigil.expectation.ensemble import Outlook
 from labvigil.networks import Stored, nested, within
+from labvigil.results.catalogue import Catalogue
 from labvigil.results.fluids import all_fluids
+from labvigil.results.progress import each
 from labvigil.results.settings import Settings
 from labvigil.simulation.dilution import Mixer, reporting_steps, rounded, with_anion_gap
 from labvigil.simulation.swaps import Donors
@@ -37,6 +41,9 @@ SOLUTES = (
 )
 _FEWEST_SOLUTES, _FEWEST_SUSPECTS, _MOST_SUSPECTS, _MOST_AGAINST_SWAPS = 3, 100, 40_000, 6_000
 _PLANTED_IN_ALL, _PLANTED_EACH = 150_000, (3, 16)
+_WORTH_A_CLOSER_LOOK = -1.0  # a log ratio
+_CLOSER_RESULTS_AT_ONCE = 2000  # each is tried in many versions
+_CLOSER_SHARE, _CLOSER_MEMBERS = 0.4, 4  # its share of the opinion, and how many members give it
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,7 @@ class Contamination:
     solute: np.ndarray  # per analyte: whether it helps to tell one fluid from another
     judges: Judges
     against_swaps: Judges  # contamination against wrong blood, for specimens that are surely one or the other
+    density: TubeDensity
     held: np.ndarray | None = None  # per training tube: whether hindsight shows a fluid. It is not stored.
 
     @classmethod
@@ -86,15 +94,19 @@ class Contamination:
         cases = gather_cases(
             "Planting fluids", [(training, suspects), (training.without_previous, few)], against_none, rng
         )
-        judges = Judges.fit("Learning to see contamination", cases, training, rng)
+        judges = Judges.fit("Learning to see contamination", cases, training, rng, kind=ON_DELTAS)
         cases = gather_cases("Planting fluids and swaps", [(training, few)], against_swaps, rng)
         apart = Judges.fit("Learning to tell them apart", cases, training, rng, brief=True)
-        return cls(list(fluids), mixer, solute, judges, apart, held)
+        density = TubeDensity.fit(training, suspects, _measured(scope.analytes, catalogue, mixer), steps, rng)
+        return cls(list(fluids), mixer, solute, judges, apart, density, held)
 
     def assess(self, outlook: Outlook) -> pl.DataFrame:
         suspects = _suspects(outlook, self.solute)
         ratio, against = np.full((2, len(outlook.draws.tube_draw)), np.nan)
         ratio[suspects.tube] = self.judges.log_ratios("Checking for fluids", outlook, suspects, self._evidence)
+        doubtful = suspects.take(np.flatnonzero(ratio[suspects.tube] > _WORTH_A_CLOSER_LOOK))
+        both = (1 - _CLOSER_SHARE) * ratio[doubtful.tube] + _CLOSER_SHARE * self._closer_look(outlook, doubtful)
+        ratio[doubtful.tube] = both.clip(_WORTH_A_CLOSER_LOOK)
         doubtful = suspects.take(np.flatnonzero(ratio[suspects.tube] > 0))
         # A correct tube after a wrong one can look like a dilution of it, but fits the draws before.
         without = self.judges.log_ratios(
@@ -105,12 +117,25 @@ class Contamination:
         table = pl.DataFrame({"log_ratio": ratio, "against_wrong_blood": against}, nan_to_null=True)
         return table if outlook.fold is None else table.with_columns(true_error=self.held)
 
+    def _closer_look(self, outlook: Outlook, suspects: Suspects) -> np.ndarray:
+        """A second log ratio. It has seen no planted case, so its mistakes are not the judges'."""
+
+        def look(batch: np.ndarray) -> np.ndarray:
+            some = suspects.take(batch)
+            members = members_for(outlook, some)[:_CLOSER_MEMBERS]
+            return np.mean(
+                [FluidFit(Comparison(outlook, m, some), self.mixer).closely(self.density, m) for m in members], 0
+            )
+
+        batches, out = suspects.batches(outlook, _CLOSER_RESULTS_AT_ONCE), np.empty(len(suspects))
+        for batch, ratios in zip(batches, each("Looking closer for fluids", look, batches), strict=True):
+            out[batch] = ratios
+        return out
+
     def _evidence(self, c: Comparison) -> Evidence:
         weighed, count = c.recorded(), len(c.size)
-        chosen = np.arange(count), np.zeros(count, int)
-        return _with_fits(
-            evidence_of(c, weighed, *chosen), FluidFit(c, self.mixer).by_fluid(c.values, weighed)[chosen], self.mixer
-        )
+        fits = FluidFit(c, self.mixer).by_fluid(c.values, weighed)
+        return _with_fits(c, self.mixer, c.values, weighed, fits, (np.arange(count), np.zeros(count, int)))
 
     def explain(self, outlook: Outlook, flagged: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
         return contamination_reasons.explain_contamination(
@@ -121,6 +146,7 @@ class Contamination:
         parts = {
             "judges": self.judges.stored(),
             "against_swaps": self.against_swaps.stored(),
+            "density": self.density.stored(),
             "mixer": vars(self.mixer),
         }
         return nested(parts) | {"fluids": json.dumps(self.fluids), "solute": self.solute}
@@ -128,8 +154,21 @@ class Contamination:
     @classmethod
     def restore(cls, stored: Stored) -> Self:
         mixer = Mixer(*(stored[f"mixer/{field.name}"] for field in fields(Mixer)))
-        judges = (Judges.restore(within(stored, name)) for name in ("judges", "against_swaps"))
-        return cls(json.loads(stored["fluids"]), mixer, stored["solute"], *judges)
+        judges = Judges.restore(within(stored, "judges"), ON_DELTAS), Judges.restore(within(stored, "against_swaps"))
+        return cls(
+            json.loads(stored["fluids"]),
+            mixer,
+            stored["solute"],
+            *judges,
+            TubeDensity.restore(within(stored, "density")),
+        )
+
+
+def _measured(analytes: list[str], catalogue: Catalogue, mixer: Mixer) -> np.ndarray:
+    """The analytes that a fluid moves, that are never negative, and that do not follow from the others."""
+    parts = [set(catalogue[name].derived_from) for name in analytes]
+    derived = np.array([bool(names) and names <= set(analytes) for names in parts])
+    return mixer.displaced.any(0) & (mixer.floor == 0) & ~derived
 
 
 def _suspects(outlook: Outlook, solute: np.ndarray) -> Suspects:
@@ -149,12 +188,21 @@ def _cases(
     kept = (2 * expit(1.5 - logsumexp(fits, 2, mixer.chance) / 2)).clip(0.15 if clean == 1 else 1, 1)
     kept[:, :clean] = 1
     suspect, version = np.nonzero(rng.random(kept.shape) < kept)
-    evidence = _with_fits(evidence_of(c, weighed, suspect, version), fits[suspect, version], mixer)
+    evidence = _with_fits(c, mixer, values, weighed, fits, (suspect, version))
     return evidence, version >= clean, 1 / kept[suspect, version]
 
 
-def _with_fits(evidence: Evidence, fits: np.ndarray, mixer: Mixer) -> Evidence:
+def _with_fits(
+    c: Comparison,
+    mixer: Mixer,
+    values: np.ndarray,
+    weighed: Weighed,
+    fits: np.ndarray,
+    chosen: tuple[np.ndarray, np.ndarray],
+) -> Evidence:
+    """The evidence on the `chosen` suspects and versions, with each fluid's fit and the deltas."""
+    evidence, fits = evidence_of(c, weighed, *chosen), fits[chosen]
     any_fluid = logsumexp(fits, 1, mixer.chance, keepdims=True)
     against_anyone = any_fluid - 10 * evidence.overall[:, -2:-1]
     extra = np.arcsinh(np.hstack([fits, against_anyone, any_fluid]) / 2).astype(np.float32)
-    return replace(evidence, overall=np.hstack([evidence.overall, extra]))
+    return replace(evidence, overall=np.hstack([evidence.overall, extra]), deltas=deltas_of(c, values, *chosen))

@@ -78,6 +78,7 @@ def explain_contamination(
     return findings.select(
         "tube",
         "swells_red_cells",
+        "carried_over",
         named.then(pl.col("fluid", "fluid_share", "unreliable")),
         cause=named.then(pl.lit("contamination")).otherwise(pl.lit("unexplained")),
         reason=named.then(reason).otherwise(

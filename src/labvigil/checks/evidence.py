@@ -21,6 +21,7 @@ class Evidence:
     ward: np.ndarray
     analyte: np.ndarray  # per result
     by_result: np.ndarray
+    deltas: np.ndarray  # as `deltas_of` gives them, or no columns
 
     @classmethod
     def joined(cls, parts: list["Evidence"]) -> "Evidence":
@@ -37,7 +38,8 @@ class Evidence:
     def take(self, cases: np.ndarray) -> "Evidence":
         rows, _ = members(self.starts, cases)
         size, overall, others, ward = (a.take(cases, 0) for a in (self.size, self.overall, self.other_tubes, self.ward))
-        return Evidence(size, overall, others, ward, self.analyte[rows], self.by_result.take(rows, 0))
+        per_result = (a.take(rows, 0) for a in (self.analyte, self.by_result, self.deltas))
+        return Evidence(size, overall, others, ward, *per_result)
 
     def by_analyte(self, absent: float) -> np.ndarray:
         """For each case and common analyte: a few inputs, whether it was measured, and the other tubes' score."""
@@ -84,9 +86,18 @@ def evidence_of(c: Comparison, weighed: Weighed, suspect: np.ndarray, version: n
         log_ratio / 10,
         np.arcsinh(log_ratio / 2),
     ]
-    return Evidence(
-        size, _columns(overall), _other_tubes(c)[suspect], c.ward[suspect], c.analyte[rows], _columns(by_result)
-    )
+    per_result = c.analyte[rows], _columns(by_result), np.empty((len(rows), 0), np.float32)
+    return Evidence(size, _columns(overall), _other_tubes(c)[suspect], c.ward[suspect], *per_result)
+
+
+def deltas_of(c: Comparison, values: np.ndarray, suspect: np.ndarray, version: np.ndarray) -> np.ndarray:
+    """What a delta check sees of each result: its value, the last one, their difference and ratio, and the hours."""
+    draws, (rows, case) = c.outlook.draws, members(starts_of(c.size), suspect)
+    value, before = values[rows, version[case]], c.outlook.history.before[c.rows[rows]]
+    last = np.where(before < 0, np.nan, c.outlook.history.draws.value[before])
+    hours = np.where(before < 0, np.nan, draws.hours[draws.draw[c.rows[rows]]] - draws.hours[draws.draw[before]])
+    with np.errstate(all="ignore"):  # trees take what is infinite or undefined
+        return _columns([value, last, value - last, value / last, hours])
 
 
 def surprise(distance: np.ndarray) -> np.ndarray:

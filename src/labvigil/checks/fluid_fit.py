@@ -4,12 +4,14 @@ import numpy as np
 from scipy.special import logsumexp
 
 from labvigil.checks.comparison import Comparison, Weighed
+from labvigil.checks.tube_density import TubeDensity
 from labvigil.results.groups import sum_by
 from labvigil.simulation.dilution import MOST_SHARE, Mixer
 
 # Three-point Gauss-Hermite quadrature around a first estimate of the share, with the normal density divided out.
 _NODES = np.array([-(3**0.5), 0, 3**0.5])
 _LOG_WEIGHTS = np.log(np.array([1, 4, 1]) / 6 * np.sqrt(2 * np.pi)) + _NODES**2 / 2
+_LIKELIEST = 5  # fluids, which are weighed again under the closer density
 
 
 class FluidFit:
@@ -37,6 +39,30 @@ class FluidFit:
 
     def of(self, values: np.ndarray, weighed: Weighed, version: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """By suspect and fluid, for one version of the values: the log likelihood ratio against none, and the share."""
+        shares, prior, ratios = self._at_shares(values, weighed, version)
+        total = logsumexp(ratios + prior, 2, keepdims=True)
+        return total[..., 0], (np.exp(ratios + prior - total) * shares).sum(2)
+
+    def closely(self, density: TubeDensity, member: int) -> np.ndarray:
+        """By suspect: the log likelihood ratio of any fluid against none, under `density`."""
+        c = self._c
+        shares, prior, ratios = self._at_shares(c.values, c.recorded(), 0)
+        prior = prior + np.log(self._mixer.chance)[:, None]
+        rough = logsumexp(ratios + prior, 2)
+        likeliest = np.arange(len(rough))[:, None], np.argsort(-rough, 1, kind="stable")[:, :_LIKELIEST]
+        fluid, share = likeliest[1][c.case, :, None], shares[likeliest][c.case]
+        true, kept = (
+            part.reshape(len(part), -1)
+            for part in self._mixer.unmixed(c.analyte[:, None, None], c.values[..., None], fluid, share)
+        )
+        fits = density.log_density(c, member, np.hstack([c.values, true]), np.hstack([np.ones_like(c.values), kept]))
+        close = logsumexp(fits[:, 1:] - fits[:, :1] + prior[likeliest].reshape(len(rough), -1), 1)
+        return close + logsumexp(rough, 1) - logsumexp(rough[likeliest], 1)  # the other fluids keep their proportion
+
+    def _at_shares(
+        self, values: np.ndarray, weighed: Weighed, version: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By suspect, fluid and node: a share, its log weight in the integral, and the log likelihood ratio there."""
         c, reported = self._c, values[:, [version]]
         centre, error = (part[..., None] for part in self._first_estimate(reported))
         shares = np.minimum(centre + error * _NODES, MOST_SHARE)
@@ -49,9 +75,7 @@ class FluidFit:
         distance = np.maximum(plain + 2 * crossed + c.draw.distance(steps, c.draw.solve(steps)), 0)
         stretch = sum_by(c.case, slopes[:, 1:] - slopes[:, :1] - np.log(kept.reshape(moved.shape)), len(c.size))
         ratios = (c.draw.log_density(distance) - c.draw.log_density(plain) + stretch).reshape(shares.shape)
-        ratios += self._mixer.log_density(fluid, shares) + np.log(error) + _LOG_WEIGHTS
-        total = logsumexp(ratios, 2, keepdims=True)
-        return total[..., 0], (np.exp(ratios - total) * shares).sum(2)
+        return shares, self._mixer.log_density(fluid, shares) + np.log(error) + _LOG_WEIGHTS, ratios
 
     def by_fluid(self, values: np.ndarray, weighed: Weighed) -> np.ndarray:
         """The log likelihood ratios by suspect, version and fluid."""

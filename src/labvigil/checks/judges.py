@@ -14,17 +14,14 @@ import numpy as np
 from labvigil.checks import judge_network
 from labvigil.checks.comparison import Comparison, Suspects
 from labvigil.checks.evidence import Evidence, evidence_of
+from labvigil.checks.judge_trees import ON_COMPARISON, Trees
 from labvigil.expectation.ensemble import Outlook
 from labvigil.networks import Stored, Weights, nested, numbered
 from labvigil.results.progress import each
 
 PREVIOUS_WRONG = 0.01  # the chance that the previous draw misleads, through any kind of error
 _PLAINLY_RIGHT = (-5.0, -4.2, -3.7)  # log ratios below which one, two, or more opinions are enough
-_MOST_TREE_CASES, _TREES = 150_000, 150
-_TREE_SETTINGS = {
-    "objective": "binary", "learning_rate": 0.1, "feature_fraction": 0.25, "lambda_l2": 20, "max_bin": 63,
-    "extra_trees": True, "min_data_in_leaf": 100, "num_threads": 1, "force_col_wise": True, "verbose": -1,
-}  # fmt: skip
+_MOST_TREE_CASES = 150_000
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ def gather_cases(label: str, views: list[tuple[Outlook, Suspects]], plant: Plant
 
     def cases_in(place: int) -> tuple[Evidence, np.ndarray, np.ndarray, np.ndarray]:
         outlook, suspects = batches[place]
-        (member,) = _members(outlook, suspects)
+        (member,) = members_for(outlook, suspects)
         evidence, wrong, weight = plant(Comparison(outlook, member, suspects), generators[place])
         return evidence, wrong, weight, np.full(len(wrong), member)
 
@@ -58,14 +55,8 @@ def either(usual: np.ndarray, other: np.ndarray, chance: float) -> np.ndarray:
     return -np.logaddexp(np.log1p(-chance) - usual, np.log(chance) - other)
 
 
-def _members(outlook: Outlook, suspects: Suspects) -> list[int]:
+def members_for(outlook: Outlook, suspects: Suspects) -> list[int]:
     return list(outlook.expectation.members) if outlook.fold is None else [int(outlook.fold[suspects.draw[0]])]
-
-
-def _for_trees(x: Evidence) -> np.ndarray:
-    starts = x.starts[:-1]
-    pooled = (how.reduceat(x.by_result, starts) for how in (np.add, np.maximum))
-    return np.hstack([x.overall, x.by_analyte(np.nan).reshape(len(starts), -1), *pooled])
 
 
 def _recorded_evidence(comparison: Comparison) -> Evidence:
@@ -78,10 +69,18 @@ class Judges:
     networks: list[Weights]
     trees: list[str]
     calibration: np.ndarray  # slope and intercept
+    kind: Trees
 
     @classmethod
     def fit(
-        cls, label: str, cases: Cases, training: Outlook, rng: np.random.Generator, *, brief: bool = False
+        cls,
+        label: str,
+        cases: Cases,
+        training: Outlook,
+        rng: np.random.Generator,
+        *,
+        kind: Trees = ON_COMPARISON,
+        brief: bool = False,
     ) -> "Judges":
         """`brief` is for an easy question."""
         scope, folds = training.expectation.scope, training.expectation.members
@@ -91,9 +90,9 @@ class Judges:
         sample = np.sort(np.concatenate([rng.permutation(side)[: _MOST_TREE_CASES // 2] for side in sides]))
         evidence, wrong, weight = cases.evidence.take(sample), cases.wrong[sample], cases.weight[sample]
         weight = weight / np.where(wrong, weight[wrong].sum(), weight[~wrong].sum()) * len(sample) / 2
-        table = lightgbm.Dataset(
-            _for_trees(evidence), wrong, weight=weight, params=_TREE_SETTINGS | {"bin_construct_sample_cnt": 30_000}
-        ).construct()
+        odds = np.full(len(sample), np.log(wrong.sum() / (~wrong).sum()))  # trees that start here learn the ratio
+        evening = {"weight": weight} if kind.balanced else {"init_score": odds}
+        table = lightgbm.Dataset(kind.table(evidence), wrong, params=kind.settings, **evening).construct()
         subsets = [table.subset(np.flatnonzero(cases.fold[sample] != member).tolist()).construct() for member in folds]
 
         def fit(member: int) -> tuple[Weights, str]:
@@ -101,27 +100,24 @@ class Judges:
             network = judge_network.fit_network(
                 cases.evidence, cases.wrong, cases.weight, taught, shape, own_rng, 3 if brief else 15
             )
-            booster = lightgbm.train(
-                _TREE_SETTINGS | {"seed": int(own_rng.integers(2**30)), "bin_construct_sample_cnt": 30_000},
-                subsets[member],
-                _TREES // 3 if brief else _TREES,
-            )
+            settings = kind.settings | {"seed": int(own_rng.integers(2**30))}
+            booster = lightgbm.train(settings, subsets[member], kind.count // 3 if brief else kind.count)
             return network, booster.model_to_string()
 
         networks, trees = zip(*each(label, fit, folds), strict=True)
-        raw, held_out = cls(list(networks), list(trees), np.array([1.0, 0.0])), np.empty(len(sample))
+        raw, held_out = cls(list(networks), list(trees), np.array([1.0, 0.0]), kind), np.empty(len(sample))
         for member in folds:
             for part in np.array_split(np.flatnonzero(cases.fold[sample] == member), 8):
                 if len(part):
                     held_out[part] = raw._opinion(member, evidence.take(part))
-        return cls(raw.networks, raw.trees, _calibration(held_out, wrong, weight))
+        return cls(raw.networks, raw.trees, _calibration(held_out, wrong, weight), kind)
 
     @cached_property
     def _boosters(self) -> list[lightgbm.Booster]:
         return [lightgbm.Booster(model_str=text) for text in self.trees]
 
     def _opinion(self, member: int, evidence: Evidence) -> np.ndarray:
-        trees = self._boosters[member].predict(_for_trees(evidence), raw_score=True, num_threads=1)
+        trees = self._boosters[member].predict(self.kind.table(evidence), raw_score=True, num_threads=1)
         return (judge_network.log_ratios(self.networks[member], evidence) + np.asarray(trees)) / 2
 
     def log_ratios(
@@ -135,7 +131,7 @@ class Judges:
 
         def judge(batch: np.ndarray) -> np.ndarray:
             some = suspects.take(batch)
-            first, *others = _members(outlook, some)
+            first, *others = members_for(outlook, some)
             seen = evidence(Comparison(outlook, first, some))
             out = judge_network.log_ratios(self.networks[first], seen)
             doubtful = np.flatnonzero(out > _PLAINLY_RIGHT[0])
@@ -162,9 +158,10 @@ class Judges:
         )
 
     @classmethod
-    def restore(cls, stored: Stored) -> "Judges":
+    def restore(cls, stored: Stored, kind: Trees = ON_COMPARISON) -> "Judges":
         networks = numbered(stored, "network")
-        return cls(networks, [stored[f"trees{member}"] for member in range(len(networks))], stored["calibration"])
+        trees = [stored[f"trees{member}"] for member in range(len(networks))]
+        return cls(networks, trees, stored["calibration"], kind)
 
 
 def _calibration(log_ratio: np.ndarray, wrong: np.ndarray, weight: np.ndarray) -> np.ndarray:

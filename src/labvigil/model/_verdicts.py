@@ -69,10 +69,18 @@ def verdicts_of(
 
 
 def _with_fellow_tubes(verdicts: pl.DataFrame) -> pl.DataFrame:
-    """Fluid in one tube of a draw is usually in the others too, where it passes for another patient's blood."""
-    if not {"fluid", "partner_specimen_id"} <= set(verdicts.columns):
+    """A line's fluid is often in the draw's other tubes too, where it goes unseen or passes for another's blood."""
+    if "fluid" not in verdicts.columns:
         return verdicts
     sources = verdicts.filter(cause="contamination").sort("contamination", "tube").unique("draw", keep="last")
+    unflagged = verdicts.filter(pl.col("check").is_null()).group_by("draw").agg(others=pl.col("specimen_id").sort())
+    warned = sources.filter(~pl.col("carried_over")).join(unflagged, on="draw")
+    warning = pl.format(
+        "{} Drawn with it, and may hold the same fluid: {}.", "reason", pl.col("others").list.join(", ")
+    )
+    verdicts = verdicts.update(warned.select("tube", reason=warning), on="tube")
+    if "partner_specimen_id" not in verdicts.columns:
+        return verdicts
     misfits = verdicts.filter(pl.col("check") == "wrong_blood", pl.col("partner_specimen_id").is_null())
     fellows = misfits.select("tube", "draw").join(sources.drop("tube"), on="draw")
     swelling = (
