@@ -105,37 +105,44 @@ class Contamination:
         ratio, against = np.full((2, len(outlook.draws.tube_draw)), np.nan)
         ratio[suspects.tube] = self.judges.log_ratios("Checking for fluids", outlook, suspects, self._evidence)
         doubtful = suspects.take(np.flatnonzero(ratio[suspects.tube] > _WORTH_A_CLOSER_LOOK))
-        both = (1 - _CLOSER_SHARE) * ratio[doubtful.tube] + _CLOSER_SHARE * self._closer_look(outlook, doubtful)
+        # The density has seen no planted case, so its mistakes are not the judges'.
+        closer, against[doubtful.tube] = self._closer_look(outlook, doubtful)
+        both = (1 - _CLOSER_SHARE) * ratio[doubtful.tube] + _CLOSER_SHARE * closer
         ratio[doubtful.tube] = both.clip(_WORTH_A_CLOSER_LOOK)
+        against[ratio <= 0] = np.nan
         doubtful = suspects.take(np.flatnonzero(ratio[suspects.tube] > 0))
         # A correct tube after a wrong one can look like a dilution of it, but fits the draws before.
         without = self.judges.log_ratios(
             "Checking for fluids again", outlook.without_previous, doubtful, self._evidence
         )
         ratio[doubtful.tube] = either(ratio[doubtful.tube], without, PREVIOUS_WRONG).clip(0)
-        against[doubtful.tube] = self.against_swaps.log_ratios("Weighing causes", outlook, doubtful, self._evidence)
         table = pl.DataFrame({"log_ratio": ratio, "against_wrong_blood": against}, nan_to_null=True)
         return table if outlook.fold is None else table.with_columns(true_error=self.held)
 
     def _closer_look(self, outlook: Outlook, suspects: Suspects) -> np.ndarray:
-        """A second log ratio. It has seen no planted case, so its mistakes are not the judges'."""
+        """Two log ratios: against no error, under the density, and against a swap."""
+
+        def opinions(member: int, some: Suspects) -> tuple[np.ndarray, np.ndarray]:
+            c = Comparison(outlook, member, some)
+            weighed = c.recorded()
+            fits, closer = FluidFit(c, self.mixer).closely(self.density, member, weighed)
+            return closer, self.against_swaps.log_ratio_of(member, self._as_recorded(c, weighed, fits[:, None]))
 
         def look(batch: np.ndarray) -> np.ndarray:
             some = suspects.take(batch)
-            members = members_for(outlook, some)[:_CLOSER_MEMBERS]
-            return np.mean(
-                [FluidFit(Comparison(outlook, m, some), self.mixer).closely(self.density, m) for m in members], 0
-            )
+            return np.mean([opinions(member, some) for member in members_for(outlook, some)[:_CLOSER_MEMBERS]], 0)
 
-        batches, out = suspects.batches(outlook, _CLOSER_RESULTS_AT_ONCE), np.empty(len(suspects))
+        batches, out = suspects.batches(outlook, _CLOSER_RESULTS_AT_ONCE), np.empty((2, len(suspects)))
         for batch, ratios in zip(batches, each("Looking closer for fluids", look, batches), strict=True):
-            out[batch] = ratios
+            out[:, batch] = ratios
         return out
 
     def _evidence(self, c: Comparison) -> Evidence:
-        weighed, count = c.recorded(), len(c.size)
-        fits = FluidFit(c, self.mixer).by_fluid(c.values, weighed)
-        return _with_fits(c, self.mixer, c.values, weighed, fits, (np.arange(count), np.zeros(count, int)))
+        weighed = c.recorded()
+        return self._as_recorded(c, weighed, FluidFit(c, self.mixer).by_fluid(c.values, weighed))
+
+    def _as_recorded(self, c: Comparison, weighed: Weighed, fits: np.ndarray) -> Evidence:
+        return _with_fits(c, self.mixer, c.values, weighed, fits, (np.arange(len(fits)), np.zeros(len(fits), int)))
 
     def explain(self, outlook: Outlook, flagged: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
         return contamination_reasons.explain_contamination(

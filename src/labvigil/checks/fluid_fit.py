@@ -43,12 +43,13 @@ class FluidFit:
         total = logsumexp(ratios + prior, 2, keepdims=True)
         return total[..., 0], (np.exp(ratios + prior - total) * shares).sum(2)
 
-    def closely(self, density: TubeDensity, member: int) -> np.ndarray:
-        """By suspect: the log likelihood ratio of any fluid against none, under `density`."""
+    def closely(self, density: TubeDensity, member: int, weighed: Weighed) -> tuple[np.ndarray, np.ndarray]:
+        """For the recorded values, log likelihood ratios against none: each fluid's, and any one's under `density`."""
         c = self._c
-        shares, prior, ratios = self._at_shares(c.values, c.recorded(), 0)
+        shares, prior, ratios = self._at_shares(c.values, weighed, 0)
+        by_fluid = logsumexp(ratios + prior, 2)
         prior = prior + np.log(self._mixer.chance)[:, None]
-        rough = logsumexp(ratios + prior, 2)
+        rough = by_fluid + np.log(self._mixer.chance)
         likeliest = np.arange(len(rough))[:, None], np.argsort(-rough, 1, kind="stable")[:, :_LIKELIEST]
         fluid, share = likeliest[1][c.case, :, None], shares[likeliest][c.case]
         true, kept = (
@@ -57,7 +58,8 @@ class FluidFit:
         )
         fits = density.log_density(c, member, np.hstack([c.values, true]), np.hstack([np.ones_like(c.values), kept]))
         close = logsumexp(fits[:, 1:] - fits[:, :1] + prior[likeliest].reshape(len(rough), -1), 1)
-        return close + logsumexp(rough, 1) - logsumexp(rough[likeliest], 1)  # the other fluids keep their proportion
+        others = logsumexp(rough, 1) - logsumexp(rough[likeliest], 1)  # the other fluids keep their proportion
+        return by_fluid, close + others
 
     def _at_shares(
         self, values: np.ndarray, weighed: Weighed, version: int

@@ -120,6 +120,10 @@ class Judges:
         trees = self._boosters[member].predict(self.kind.table(evidence), raw_score=True, num_threads=1)
         return (judge_network.log_ratios(self.networks[member], evidence) + np.asarray(trees)) / 2
 
+    def log_ratio_of(self, member: int, evidence: Evidence) -> np.ndarray:
+        """One judge's alone."""
+        return self.calibration[0] * self._opinion(member, evidence) + self.calibration[1]
+
     def log_ratios(
         self,
         label: str,
