@@ -48,7 +48,8 @@ class _Layout:
 
     def places(self, c: Comparison) -> tuple[np.ndarray, np.ndarray]:
         """The results that are followed, and the place of each one's analyte. A bound is not a measurement."""
-        return np.nonzero((c.analyte[:, None] == self.analytes) & (c.outlook.draws.bound[c.rows, None] == 0))
+        rows, place = np.nonzero((c.analyte[:, None] == self.analytes) & (c.outlook.draws.bound[c.rows, None] == 0))
+        return rows, place
 
     def logs(self, c: Comparison, values: np.ndarray) -> np.ndarray:
         """By tube, version and analyte, from versions of the results, one a column."""
