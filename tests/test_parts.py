@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 
 import labvigil
 from labvigil.formats import _blocks, _sheets
+from labvigil.simulation.bias import with_bias
 from labvigil.simulation.hospital import simulate_hospital
 
 
@@ -114,3 +115,19 @@ def test_screening_in_parts_finds_the_same_partners_and_leaves_no_file(month, mo
     del parted
     gc.collect()
     assert not folder.exists()
+
+
+def test_monitoring_in_parts_gives_the_same_signals_and_one_alarm_for_a_long_fault(month, model, small, tmp_path):
+    times = month.results["collected_at"]
+    results = with_bias(
+        month.results, "sodium", times.quantile(0.3), end=times.quantile(0.8), analyser="chemistry 1", absolute=5
+    )
+    whole, parted = (
+        labvigil.survey(results.drop("biased"), model=model, settings=settings, report=tmp_path / "report.html")
+        for settings in (None, small)
+    )
+    assert_frame_equal(parted.signals, whole.signals, abs_tol=1e-6)
+    assert_frame_equal(*(run.alarms["alarm_id", "rerun_from", "rerun_to", "rerun"] for run in (parted, whole)))
+    assert_frame_equal(parted.reruns, whole.reruns, check_row_order=False)
+    assert whole.reruns.filter(analyte="sodium").height > 100
+    assert parted.charted["results"].sum() == whole.monitored[0]

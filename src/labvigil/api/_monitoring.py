@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from labvigil.api._files import File, Inputs, check_outputs, checked_seed, context_table, opened, read, write_outputs
-from labvigil.formats import Source
+from labvigil.api._files import File, Inputs, check_outputs, checked_seed, context_parts, opened, read, write_outputs
+from labvigil.formats import Content, Source, check_rows
 from labvigil.results.errors import InputError
 from labvigil.results.settings import SettingsSource, load_settings
 
@@ -27,10 +27,13 @@ def monitor(
     context: "Source | None" = None,
     settings: SettingsSource = None,
     seed: int = 0,
+    scheduler: str | None = None,
 ) -> pl.DataFrame:
     """One signal per result. `state` names a file from which to carry on, which is then brought up to date."""
     files = {"state": state, "out": out, "alarms": alarms, "reruns": reruns, "report": report}
-    return survey(inputs, model=model, codes=codes, context=context, settings=settings, seed=seed, **files).signals
+    return survey(
+        inputs, model=model, codes=codes, context=context, settings=settings, seed=seed, scheduler=scheduler, **files
+    ).signals
 
 
 def survey(
@@ -46,25 +49,24 @@ def survey(
     context: "Source | None" = None,
     settings: SettingsSource = None,
     seed: int = 0,
+    scheduler: str | None = None,
 ) -> "Monitoring":
     """As `monitor`, but returns the alarms, the specimens to rerun, the analysers' differences and the curves too."""
-    from labvigil.model import encode_state, load_state, monitor_unseen, monitor_with
+    from labvigil.model import State, encode_state, load_state, monitor_whole
 
     check_outputs(inputs, model, codes, context, settings, tables=[out, alarms, reruns], report=report, others=[state])
     if state and not model:
         raise InputError(f"{state}: a state belongs to one model, and none was given. Train one, and give it too.")
     settings, model = load_settings(settings), opened(model)
     saved = load_state(state, model.id) if model and state and Path(state).exists() else None
-    reading = read(inputs, codes=codes, settings=settings)
-    events = context_table(context, settings, reading)
-    run = (
-        monitor_with(model, reading.results, events, settings, saved)
-        if model
-        else monitor_unseen(reading.results, events, settings, checked_seed(seed))
-    )
+    reading = read(inputs, codes=codes, settings=settings, in_parts=True, scheduler=scheduler)
+    check_rows({out: reading.census.results})
+    carried = saved or (State.empty(model.id) if model and state else None)
+    events = context_parts(context, settings, reading)
+    run = monitor_whole(model, reading.parts, events, settings, checked_seed(seed), carried)
     if state and not saved:
         run.notes.append(f"There was no state in {state}, so this run started without the patients' earlier results.")
-    outputs: dict[File, pl.DataFrame | bytes] = {out: run.signals}
+    outputs: dict[File, Content] = {out: run.rows}
     if alarms or reruns:
         outputs |= {alarms: run.alarms, reruns: run.reruns}
     if report:

@@ -85,7 +85,7 @@ def train(
     settings = load_settings(settings)
     reading = read(inputs, codes=codes, settings=settings, in_parts=True, scheduler=scheduler)
     results, events, share = learning_from(reading.parts, context_parts(context, settings, reading), checked_seed(seed))
-    trained = train_model(results, events, settings, seed)
+    trained = train_model(results, events, settings, seed, share=share)
     write_outputs({model: encode_model(trained)} if model else {})
     return trained
 

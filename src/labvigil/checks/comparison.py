@@ -70,7 +70,7 @@ class Comparison:
         self.analyte, self.ward = draws.analyte[self.rows], draws.ward[suspects.draw]
         self.forecast = forecast.take(np.flatnonzero(inside))
         self.own, self.about = inputs.own.take(local[inside], 0), inputs.about[place]
-        self.draw = Joint(forecast, np.bincount(case, minlength=count))
+        self.draw = Joint(forecast, np.bincount(case, minlength=count), local)
         self.anyone = Anyone(outlook.expectation.populations[member], self.analyte, self.size, self.ward)
         self._residuals = forecast.residuals(outlook.scaled[0, rows, None], draws.bound[rows])
 

@@ -1,6 +1,7 @@
 """Transfusions and dialysis that may have happened without being recorded."""
 
 from dataclasses import replace
+from math import copysign
 
 import numpy as np
 import polars as pl
@@ -42,7 +43,7 @@ def suggestions(outlook: Outlook, ranges: pl.DataFrame, catalogue: Catalogue) ->
         moved = (
             (pl.col("analyte") == name)
             & before.is_between(0.85 * low, 1.15 * high)
-            & (np.sign(EFFECTS[kind][name][0]) * (pl.col("value") / pl.col("expected")).log() > 0.15)
+            & (copysign(1, EFFECTS[kind][name][0]) * (pl.col("value") / pl.col("expected")).log() > 0.15)
             for name, (low, high) in candidates.items()
         )
         recorded[kind] = (nearest(specimens, outlook.context, kind)["apart"] < _RECENT_HOURS).fill_null(False)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labvigil.cli._options import TABLE, Codes, Context, Inputs, Seed, Settings
+from labvigil.cli._options import TABLE, Codes, Context, Inputs, Scheduler, Seed, Settings
 
 if TYPE_CHECKING:
     from labvigil.model import Monitoring
@@ -25,6 +25,7 @@ def monitor(
     context: Context = None,
     settings: Settings = None,
     seed: Seed = 0,
+    scheduler: Scheduler = None,
 ) -> None:
     """Watch each analyser for shifts, drift and imprecision."""
     from labvigil import api
@@ -35,7 +36,7 @@ def monitor(
         inputs, model, codes, context, settings, tables=[out, alarms, reruns], report=report, others=[state]
     )
     trained = load_model(model) if model else None
-    reading = _text.shown(api.read(inputs, codes=codes, settings=settings))
+    reading = _text.read_in_parts(inputs, codes, settings, scheduler)
     files = {"out": out, "alarms": alarms, "reruns": reruns, "report": report, "state": state}
     with _text.progress():
         run = api.survey(reading, model=trained, context=context, settings=settings, seed=seed, **files)
@@ -48,7 +49,7 @@ def _show(run: "Monitoring") -> None:
     from labvigil.reports import alarm_in_words
 
     typer.echo(
-        f"Monitored {run.signals['signal'].count():,} of {run.signals.height:,} results, "
+        f"Monitored {run.monitored[0]:,} of {run.monitored[1]:,} results, "
         f"set for {run.false_alarms_a_month:g} false alarms a month. Alarms: {run.alarms.height:,}."
     )
     for alarm in run.alarms.tail(_MOST_LISTED).iter_rows(named=True):

@@ -5,11 +5,12 @@ from labvigil.model._files import encode_model, load_model
 from labvigil.model._findings import FINDINGS, PROBABILITIES
 from labvigil.model._live_monitoring import monitor_live
 from labvigil.model._model import Model
-from labvigil.model._monitoring import Monitoring, monitor_unseen, monitor_with
+from labvigil.model._monitoring import Monitoring, monitor_with
 from labvigil.model._screening import Screening, screen_with
 from labvigil.model._state import State, encode_state, load_state
-from labvigil.model._training import train_model
-from labvigil.model._whole_screening import learning_from, screen_whole
+from labvigil.model._training import learning_from, train_model
+from labvigil.model._whole_monitoring import monitor_whole
+from labvigil.model._whole_screening import screen_whole
 
 __all__ = [
     "FINDINGS",
@@ -25,7 +26,7 @@ __all__ = [
     "load_model",
     "load_state",
     "monitor_live",
-    "monitor_unseen",
+    "monitor_whole",
     "monitor_with",
     "screen_whole",
     "screen_with",

@@ -15,7 +15,7 @@ from labvigil.networks import nested
 from labvigil.results.scope import Scope
 from labvigil.results.settings import Drift
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 DRIFT = "drift"  # its name in the file, and among what was left out
 BUDGETS = np.geomspace(0.01, 100, 81)  # false alerts per 1,000, at which a model keeps each check's threshold

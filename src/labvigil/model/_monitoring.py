@@ -8,15 +8,17 @@ import polars as pl
 from labvigil.drift.alarms import ALARMS, RERUNS, alarms_of
 from labvigil.drift.analysers import DIFFERENCES, differences
 from labvigil.drift.curves import CURVES, detection_curves
-from labvigil.drift.watch import FEWEST_OF_AN_ANALYTE
+from labvigil.drift.points import STREAM
+from labvigil.drift.watch import FEWEST_OF_AN_ANALYTE, Watch
 from labvigil.drift.watched import Watched
 from labvigil.expectation.ensemble import Outlook
 from labvigil.model._model import DRIFT, Model
 from labvigil.model._state import REACH, State
-from labvigil.model._training import TooLittleDataError, patients_of, train_for_monitoring
+from labvigil.model._training import patients_of
 from labvigil.results.catalogue import Catalogue
 from labvigil.results.errors import InputError
 from labvigil.results.settings import Settings
+from labvigil.results.shelf import loaded
 
 _RESULT = ["specimen_id", "analyte"]
 _SHOWN = [*_RESULT, "signal", "alarm", "analyser", "collected_at"]
@@ -26,7 +28,7 @@ _SHOWN = [*_RESULT, "signal", "alarm", "analyser", "collected_at"]
 class Monitoring:
     """One run of the monitor. Its tables beyond `signals` are worked out when they are first asked for."""
 
-    signals: pl.DataFrame  # one row per result
+    rows: pl.DataFrame | pl.LazyFrame  # the signals, which for a large input are in files
     points: pl.DataFrame  # this run's monitored results, marked `new`, and the recent ones before, in streams
     model: Model | None
     false_alarms_a_month: float
@@ -34,6 +36,21 @@ class Monitoring:
     notes: list[str]
     stated: pl.DataFrame = field(default_factory=ALARMS.to_frame)  # the alarms of earlier runs
     taken_in: State | None = None  # the state with this run's results, but not yet its points
+
+    @cached_property
+    def signals(self) -> pl.DataFrame:
+        """One row per result."""
+        return self.rows if isinstance(self.rows, pl.DataFrame) else loaded(self.rows)
+
+    @cached_property
+    def monitored(self) -> tuple[int, int]:
+        """How many results have a signal, and how many there are."""
+        return self.rows.lazy().select(pl.count("signal"), pl.len()).collect().row(0)
+
+    @property
+    def charted(self) -> pl.DataFrame:
+        """This run's signals in streams, each standing for so many `results`."""
+        return self.points.filter("new").select(*STREAM, "collected_at", "signal", results=pl.lit(1, pl.Int64))
 
     @cached_property
     def _episodes(self) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -108,20 +125,51 @@ def monitor_news(
     folds: pl.DataFrame | None = None,
 ) -> Monitoring:
     """Judge each patient's history anew `since` their `news`, and give the signals of the `results` in it."""
-    if not (watch := model.watch):
+    fresh, notes = fresh_points(model, histories, context, news, settings, folds)
+    return replace(weighed_in(model, watched, reach, fresh, news, results, settings), notes=notes)
+
+
+def _watch_of(model: Model) -> Watch:
+    if not model.watch:
         why = model.manifest.left_out.get(DRIFT, "it was not trained to")
         raise InputError(f"Model {model.id} cannot monitor analysers: {why}. Train again, on a longer export.")
-    aligned, notes = model.manifest.scope.aligned(histories, settings.catalogue)
+    return model.watch
+
+
+def fresh_points(
+    model: Model,
+    histories: pl.DataFrame,
+    context: pl.DataFrame,
+    news: pl.DataFrame,
+    settings: Settings,
+    folds: pl.DataFrame | None,
+    doubted: dict[str, str] | None = None,
+) -> tuple[pl.DataFrame, list[str]]:
+    """The first half of `monitor_news`, in which no patient depends on another; and its notes."""
+    watch, (aligned, notes) = _watch_of(model), model.manifest.scope.aligned(histories, settings.catalogue, doubted)
     if rare := sorted(set(aligned["analyte"].drop_nulls().unique()) - set(watch.analytes)):
         notes.append(f"Not monitored, with under {FEWEST_OF_AN_ANALYTE} results in training: {'; '.join(rare)}.")
     fresh = pl.DataFrame()
     if aligned["analyte"].count():
         fresh = watch.points(_to_judge(model.expectation.on(aligned, context), news, folds))
         fresh = fresh.with_columns(name=histories["analyte"].gather(fresh["row"])).drop("row")
-    rate = settings.drift.stated("false_alarms_a_month", model.manifest.false_alarms_a_month)
+    return fresh, notes
+
+
+def weighed_in(
+    model: Model,
+    watched: Watched,
+    reach: int,
+    fresh: pl.DataFrame,
+    news: pl.DataFrame,
+    results: pl.DataFrame,
+    settings: Settings,
+) -> Monitoring:
+    """The second half, in which the points join their streams."""
+    watch, rate = _watch_of(model), settings.drift.stated("false_alarms_a_month", model.manifest.false_alarms_a_month)
     points = watched.merged(fresh, news, reach)
     if not points.height:
-        return Monitoring(_unmonitored(results), points, model, rate, settings.catalogue, notes)
+        return Monitoring(unmonitored(results), points, model, rate, settings.catalogue, [])
     points = watch.weighed(points, watched.doubts)
     was_calm = (points["signal"].abs() < 1).fill_null(True).to_numpy() if "signal" in points else True
     points = watch.signals(points, rate)
@@ -131,7 +179,7 @@ def monitor_news(
     new[signals["place"].drop_nulls()] = True
     signals = signals.with_columns(alarm=pl.col("signal").abs() >= 1).select(_SHOWN)
     points = points.with_columns(new=pl.Series(new) & pl.col("due"))
-    return Monitoring(signals, points, model, rate, settings.catalogue, notes, watched.alarms)
+    return Monitoring(signals, points, model, rate, settings.catalogue, [], watched.alarms)
 
 
 def _to_judge(outlook: Outlook, news: pl.DataFrame, folds: pl.DataFrame | None) -> Outlook:
@@ -142,18 +190,5 @@ def _to_judge(outlook: Outlook, news: pl.DataFrame, folds: pl.DataFrame | None) 
     return replace(outlook, fold=fold, wanted=outlook.draws.hours >= of_patient(news, "since").to_numpy())
 
 
-def monitor_unseen(results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int) -> Monitoring:
-    """Learn from the results themselves: each patient is judged by networks that were trained on others."""
-    try:
-        model, folds = train_for_monitoring(results, context, settings, seed)
-    except TooLittleDataError as why:
-        note = f"Nothing was monitored. {why} Give a trained model, or a longer export."
-        rate = settings.drift.false_alarms_a_month
-        return Monitoring(_unmonitored(results), pl.DataFrame(), None, rate, settings.catalogue, [note])
-    monitoring = monitor_with(model, results, context, settings, folds=folds)
-    note = "No model was given, so the limits were learnt from this export. A bias that fills most of it is not seen."
-    return replace(monitoring, notes=[note, *monitoring.notes], taken_in=None)
-
-
-def _unmonitored(results: pl.DataFrame) -> pl.DataFrame:
+def unmonitored(results: pl.DataFrame) -> pl.DataFrame:
     return results.with_columns(signal=pl.lit(None, pl.Float64), alarm=pl.lit(None, pl.Boolean)).select(_SHOWN)

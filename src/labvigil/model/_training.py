@@ -12,41 +12,61 @@ from labvigil.model._model import DRIFT, CheckRecord, Manifest, Model
 from labvigil.model._thresholds import fit_checks
 from labvigil.results import scope as limits
 from labvigil.results.errors import InputError
+from labvigil.results.parts import Parts
 from labvigil.results.scope import Scope
 from labvigil.results.settings import Settings
+from labvigil.results.shelf import loaded
 
 FEWEST_PATIENTS = 20
-MOST_RESULTS = 2_000_000  # beyond this, a random sample of patients teaches as much
+_MOST_RESULTS = 2_000_000  # beyond this, a random sample of patients teaches as much
 
 
 class TooLittleDataError(InputError):
     """There is not enough to learn from."""
 
 
+def learning_from(
+    results: Parts, context: list[pl.LazyFrame], seed: int, among: pl.Expr | None = None
+) -> tuple[pl.DataFrame, pl.DataFrame, float]:
+    """As many patients as training can use: their results, their context, and their share of all the results."""
+    sample, share = results.sample(round(1.05 * _MOST_RESULTS), seed, among)
+    theirs = pl.col("patient_id").is_in(sample["patient_id"].unique().implode())
+    return sample, pl.concat(loaded(part.filter(theirs)) for part in context), share
+
+
 def train_model(
-    results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int, *, quick: bool = False
+    results: pl.DataFrame,
+    context: pl.DataFrame,
+    settings: Settings,
+    seed: int,
+    *,
+    quick: bool = False,
+    share: float = 1.0,
 ) -> Model:
-    """A `quick` model is for screening only, and a small data set gets no more members than a large one."""
+    """A `quick` model is for screening only, and a small data set gets no more members than a large one.
+
+    The results are a `share` of the laboratory's in their period.
+    """
     rng = np.random.default_rng(seed)
-    training, share = _expectation(results, context, settings, rng, quick=quick)
+    training, used = _expectation(results, context, settings, rng, quick=quick)
     checks, records, left_out = fit_checks(training, settings, rng)
     watch = None
     if not quick:
         try:
-            watch = fit_watch(training, settings.catalogue, rng, share=share)
+            watch = fit_watch(training, settings.catalogue, rng, share=share * used)
         except UnsupportedError as why:
             left_out[DRIFT] = str(why)
     return Model(_manifest(training, settings, seed, records, left_out), training.expectation, checks, watch)
 
 
 def train_for_monitoring(
-    results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int
+    results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int, *, share: float = 1.0
 ) -> tuple[Model, pl.DataFrame]:
     """A model with no specimen checks, and each patient's `fold`: the member that never saw them."""
     rng = np.random.default_rng(seed)
-    training, share = _expectation(results, context, settings, rng, quick=True)
+    training, used = _expectation(results, context, settings, rng, quick=True)
     try:
-        watch = fit_watch(training, settings.catalogue, rng, share=share)
+        watch = fit_watch(training, settings.catalogue, rng, share=share * used)
     except UnsupportedError as why:
         raise TooLittleDataError(f"Too little to learn from: {why}.") from why
     folds = patients_of(training).with_columns(fold=training.fold).unique("patient_id")
@@ -91,9 +111,9 @@ def patients_of(outlook: Outlook) -> pl.DataFrame:
 
 
 def _sample(results: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
-    if results.height <= MOST_RESULTS:
+    if results.height <= _MOST_RESULTS:
         return results
     patients = results["patient_id"].value_counts().sort("patient_id")
     patients = patients[rng.permutation(patients.height)]
-    within = (pl.col("count").cum_sum() <= MOST_RESULTS) | (pl.int_range(pl.len()) < 10 * FEWEST_PATIENTS)
+    within = (pl.col("count").cum_sum() <= _MOST_RESULTS) | (pl.int_range(pl.len()) < 10 * FEWEST_PATIENTS)
     return results.filter(pl.col("patient_id").is_in(patients.filter(within)["patient_id"].implode()))

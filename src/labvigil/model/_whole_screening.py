@@ -12,7 +12,7 @@ from labvigil.model._findings import DETAILS, FINDINGS, findings_table
 from labvigil.model._model import Model
 from labvigil.model._partner_pass import Panel, with_partners
 from labvigil.model._screening import Screening
-from labvigil.model._training import MOST_RESULTS, TooLittleDataError, train_model
+from labvigil.model._training import TooLittleDataError, learning_from, train_model
 from labvigil.results.parts import Parts
 from labvigil.results.progress import listener
 from labvigil.results.settings import Settings
@@ -59,15 +59,6 @@ def screen_whole(
         notes.append("Identity was checked for under half of the specimens. Include the patients' earlier results.")
     details, unlearnt = pl.concat(run.details for run in runs), sum((run.unlearnt for run in runs), Counter[str]())
     return Screening(rows, details, [one for one, _ in models], policies, notes, unlearnt, workspace)
-
-
-def learning_from(
-    results: Parts, context: list[pl.LazyFrame], seed: int, among: pl.Expr | None = None
-) -> tuple[pl.DataFrame, pl.DataFrame, float]:
-    """As many patients as training can use: their results, their context, and their share of all the results."""
-    sample, share = results.sample(round(1.05 * MOST_RESULTS), seed, among)
-    theirs = pl.col("patient_id").is_in(sample["patient_id"].unique().implode())
-    return sample, pl.concat(loaded(part.filter(theirs)) for part in context), share
 
 
 def _learnt(results: Parts, context: list[pl.LazyFrame], settings: Settings, seed: int) -> list[tuple[Model, pl.Expr]]:

@@ -35,8 +35,7 @@ def alarm_in_words(alarm: dict[str, Any], catalogue: Catalogue) -> str:
 
 
 def monitoring_report(reading: Reading, run: Monitoring) -> str:
-    times = reading.results["collected_at"]
-    period, reruns = pl.Series([times.min(), times.max()]), run.reruns.partition_by("alarm_id", as_dict=True)
+    period, reruns = pl.Series(reading.census.period), run.reruns.partition_by("alarm_id", as_dict=True)
     alarms = [
         alarm
         | {
@@ -53,8 +52,8 @@ def monitoring_report(reading: Reading, run: Monitoring) -> str:
         reading=reading,
         run=run,
         period=period.to_list(),
-        monitored=run.signals["signal"].count(),
-        expected_false=run.false_alarms_a_month * times.dt.date().n_unique() / DAYS_A_MONTH,
+        monitored=run.monitored[0],
+        expected_false=run.false_alarms_a_month * len(reading.census.days) / DAYS_A_MONTH,
         alarms=alarms,
         differences=differences.sort("clear", "share", descending=True, nulls_last=True, maintain_order=True).rows(
             named=True
@@ -69,16 +68,16 @@ def monitoring_report(reading: Reading, run: Monitoring) -> str:
 def _analytes(run: Monitoring, period: pl.Series) -> list[dict[str, Any]]:
     """Those with alarms first, then the commonest. Likewise the analysers that are drawn."""
     analytes, units = [], run.model.manifest.scope.units if run.model else {}
-    for (analyte,), points in run.points.filter("new").group_by("analyte", maintain_order=True):
-        streams = points.select("analyser", "collected_at", "signal").partition_by("analyser")
-        streams.sort(key=lambda stream: (not (stream["signal"].abs() >= 1).any(), -stream.height))
+    for (analyte,), points in run.charted.group_by("analyte", maintain_order=True):
+        streams = points.partition_by("analyser")
+        streams.sort(key=lambda stream: (not (stream["signal"].abs() >= 1).any(), -stream["results"].sum()))
         drawn = sorted(streams[:_LINES], key=lambda stream: stream["analyser"][0])
         alarms, curve = (table.filter(pl.col("analyte") == analyte) for table in (run.alarms, run.curves))
         analytes.append(
             {
                 "name": analyte,
                 "unit": units[analyte],
-                "results": points.height,
+                "results": points["results"].sum(),
                 "alarms": alarms.height,
                 "analysers": [stream["analyser"][0] for stream in drawn],
                 "undrawn": len(streams) - len(drawn),
