@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from labvigil.expectation.ensemble import Outlook
-from labvigil.expectation.forecaster import Inputs
 from labvigil.expectation.joint import Joint
 from labvigil.expectation.population import Anyone
 from labvigil.results.groups import members, starts_of
@@ -55,9 +54,9 @@ class Comparison:
     def __init__(self, outlook: Outlook, member: int, suspects: Suspects) -> None:
         draws, count = outlook.draws, len(suspects)
         distinct, place = np.unique(suspects.draw, return_inverse=True)
-        inputs = Inputs.of(outlook.history, distinct)
+        inputs, forecast = outlook.forecast_of(member, distinct)
         local, case = members(starts_of(draws.size[distinct]), place)
-        rows, forecast = inputs.rows[local], outlook.expectation.forecast(member, inputs).take(local)
+        rows, forecast = inputs.rows[local], forecast.take(local)
         inside = (suspects.tube[case] == WHOLE_DRAW) | (suspects.tube[case] == draws.tube[rows])
         if suspects.alone:
             own = np.flatnonzero(inside)

@@ -21,6 +21,7 @@ from labvigil.expectation.ensemble import Outlook
 from labvigil.networks import Stored, nested, within
 from labvigil.results.catalogue import Catalogue
 from labvigil.results.fluids import all_fluids
+from labvigil.results.groups import log_sum
 from labvigil.results.progress import each
 from labvigil.results.settings import Settings
 from labvigil.simulation.dilution import Mixer, reporting_steps, rounded, with_anion_gap
@@ -209,7 +210,7 @@ def _with_fits(
 ) -> Evidence:
     """The evidence on the `chosen` suspects and versions, with each fluid's fit and the deltas."""
     evidence, fits = evidence_of(c, weighed, *chosen), fits[chosen]
-    any_fluid = logsumexp(fits, 1, mixer.chance, keepdims=True)
+    any_fluid = log_sum(fits + np.log(mixer.chance))
     against_anyone = any_fluid - 10 * evidence.overall[:, -2:-1]
     extra = np.arcsinh(np.hstack([fits, against_anyone, any_fluid]) / 2).astype(np.float32)
     return replace(evidence, overall=np.hstack([evidence.overall, extra]), deltas=deltas_of(c, values, *chosen))

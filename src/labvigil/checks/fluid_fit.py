@@ -5,7 +5,7 @@ from scipy.special import logsumexp
 
 from labvigil.checks.comparison import Comparison, Weighed
 from labvigil.checks.tube_density import TubeDensity
-from labvigil.results.groups import sum_by
+from labvigil.results.groups import log_sum, sum_by
 from labvigil.simulation.dilution import MOST_SHARE, Mixer
 
 # Three-point Gauss-Hermite quadrature around a first estimate of the share, with the normal density divided out.
@@ -40,7 +40,7 @@ class FluidFit:
     def of(self, values: np.ndarray, weighed: Weighed, version: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """By suspect and fluid, for one version of the values: the log likelihood ratio against none, and the share."""
         shares, prior, ratios = self._at_shares(values, weighed, version)
-        total = logsumexp(ratios + prior, 2, keepdims=True)
+        total = log_sum(ratios + prior)
         return total[..., 0], (np.exp(ratios + prior - total) * shares).sum(2)
 
     def closely(self, density: TubeDensity, member: int, weighed: Weighed) -> tuple[np.ndarray, np.ndarray]:

@@ -26,7 +26,7 @@ _PREVALENCE, _BENCH_SHARE, _FULL_TUBE = 0.001, 0.4, 10
 # At the full prior, such draws can take half of the alert budget from tubes in which a swap can be recognised.
 _SINGLE_RESULT_SHARE = 0.1
 _UNRECORDED_TREATMENT = 0.1  # the chance of one, for a patient with severe anaemia or kidney failure
-_WORTH_A_SECOND_LOOK, _SLACK, _PLAINLY_WRONG = 1.0, 1.5, 6.0  # log ratios
+_MAY_DIFFER, _WORTH_A_SECOND_LOOK, _SLACK, _PLAINLY_WRONG = -1.0, 1.0, 1.5, 6.0  # log ratios
 _FEWEST_SUSPECTS, _MOST_SUSPECTS = 100, 100_000
 _SECOND_VIEWS = 12_000  # suspects that also teach without their previous draw
 _SWAPS_IN_ALL, _SWAPS_EACH = 600_000, (4, 30)
@@ -71,6 +71,18 @@ class WrongBlood:
         return cls(Judges.fit("Learning to see wrong blood", cases, training, rng))
 
     def assess(self, outlook: Outlook) -> pl.DataFrame:
+        table, draws = self._ratios(outlook), outlook.draws
+        # Which of two tubes is the culprit depends on how the earlier one fares, so that is judged too.
+        before = np.maximum.reduceat(outlook.history.before[:-1], draws.tube_starts[:-1])
+        differs = np.fmax(table["log_ratio"], table["with_previous"]) > _MAY_DIFFER
+        earlier, first_look = np.where(differs & (before >= 0), draws.tube[before], -1), table["with_previous"]
+        unjudged = np.isin(np.arange(len(draws)), draws.tube_draw[earlier[earlier >= 0]]) & ~outlook.judged
+        if unjudged.any():
+            first_look = np.fmax(first_look, self._ratios(replace(outlook, wanted=unjudged))["with_previous"])
+        assessed = pl.DataFrame(table, nan_to_null=True)
+        return assessed.hstack(culprits(outlook, earlier, first_look, table["without_previous"]))
+
+    def _ratios(self, outlook: Outlook) -> dict[str, np.ndarray]:
         suspects = _suspects(outlook)
         usual = self.judges.log_ratios("Checking identity", outlook, suspects)
         # Beside a tube that is plainly wrong, the draw's spread is so wide that a correct one looks no better than any.
@@ -91,15 +103,13 @@ class WrongBlood:
             "Checking identity again", outlook.without_previous, suspects.take(again)
         )
         allowing[again] = either(usual[again], without[again], PREVIOUS_WRONG)
-        (ratio, whole), (first_look, _), (alone, _) = (
-            _by_tube(outlook, suspects, r) for r in (allowing, usual, without)
-        )
+        ratio, whole = _by_tube(outlook, suspects, allowing)
+        first_look, alone = (_by_tube(outlook, suspects, r)[0] if len(again) else ratio for r in (usual, without))
         ratio = np.maximum(ratio, np.minimum(first_look, _WORTH_A_SECOND_LOOK))  # no lower than those that got none
         table = {"log_ratio": ratio, "whole_draw": whole, "with_previous": first_look, "without_previous": alone}
         table["by_itself"] = np.full(len(ratio), np.nan)
         table["by_itself"][suspects.tube[suspects.tube != WHOLE_DRAW]] = allowing[suspects.tube != WHOLE_DRAW]
-        assessed = pl.DataFrame(table, nan_to_null=True)
-        return assessed.hstack(culprits(outlook, assessed))
+        return table
 
     def explain(self, outlook: Outlook, flagged: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
         return explain_wrong_blood(outlook, flagged, settings)

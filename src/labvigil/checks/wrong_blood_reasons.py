@@ -81,17 +81,13 @@ def _shapes(ranges: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     )
 
 
-def culprits(outlook: Outlook, assessed: pl.DataFrame) -> pl.DataFrame:
-    """For each tube: the earlier one that it was chiefly compared with, and which of the two is likelier wrong."""
-    draws = outlook.draws
-    before = np.maximum.reduceat(outlook.history.before[:-1], draws.tube_starts[:-1])
-    earlier = pl.Series(draws.tube[before]).set(pl.Series(before < 0), None)
-    # The earlier tube is wrong and this one right, against this one wrong and the earlier right.
-    odds = pl.col("with_previous").gather(earlier).fill_null(0).clip(0) - pl.col("without_previous")
-    culprit = (
-        pl.when(odds > _CLEARLY_LIKELIER).then(pl.lit("earlier")).when(odds > -_CLEARLY_LIKELIER).then(pl.lit("either"))
-    )
-    return assessed.select(
-        earlier_specimen_id=outlook.tubes["specimen_id"].gather(earlier),
-        likelier_culprit=pl.when(earlier.is_not_null()).then(culprit.otherwise(pl.lit("this"))),
-    )
+def culprits(outlook: Outlook, earlier: np.ndarray, with_previous: np.ndarray, without: np.ndarray) -> list[pl.Series]:
+    """For each tube that has an `earlier` one: its id, and which of the two is likelier wrong."""
+    names, culprit = (pl.Series([None], dtype=pl.String).new_from_index(0, len(earlier)) for _ in range(2))
+    if len(later := np.flatnonzero(earlier >= 0)):
+        # The earlier tube is wrong and this one right, against this one wrong and the earlier right.
+        odds = np.nan_to_num(with_previous[earlier[later]]).clip(0) - without[later]
+        verdicts = np.select([odds > _CLEARLY_LIKELIER, odds > -_CLEARLY_LIKELIER], ["earlier", "either"], "this")
+        names.scatter(later, outlook.tubes["specimen_id"].gather(earlier[later]))
+        culprit.scatter(later, pl.Series(verdicts))
+    return [names.alias("earlier_specimen_id"), culprit.alias("likelier_culprit")]

@@ -19,6 +19,7 @@ from labvigil.results.progress import each
 from labvigil.results.scope import Scope
 
 _FOLDS, _FOLDS_WHEN_SCARCE, _SCARCE_RESULTS = 4, 8, 100_000  # with more folds, each member loses fewer patients
+_FEW_DRAWS = 10
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,18 @@ class Outlook:
         """`fold`, for code that only training calls."""
         assert self.fold is not None
         return self.fold
+
+    def forecast_of(self, member: int, draws: np.ndarray) -> tuple[Inputs, Forecast]:
+        """Those of a few draws are remembered, since each check and member asks for a live specimen's."""
+        known, key = self._forecasts if len(draws) <= _FEW_DRAWS else {}, draws.tobytes()
+        inputs, forecasts = known[key] if key in known else known.setdefault(key, (Inputs.of(self.history, draws), {}))
+        if member not in forecasts:
+            forecasts[member] = self.expectation.forecast(member, inputs)
+        return inputs, forecasts[member]
+
+    @cached_property
+    def _forecasts(self) -> dict[bytes, tuple[Inputs, dict[int, Forecast]]]:
+        return {}
 
     @cached_property
     def without_previous(self) -> "Outlook":

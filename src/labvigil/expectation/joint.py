@@ -45,9 +45,11 @@ class Joint:
         self._log_determinant = np.zeros(len(sizes))
         self._blocks = []
         count, starts, bucket = len(forecast.mean), starts_of(sizes), np.searchsorted(_WIDTHS, sizes)
+        if len(sizes) < _FEWEST_TO_COMPARE:  # one call for all is quicker than a tight fit for each
+            bucket[:] = bucket.max(initial=0)
         loadings, noise = _padded(forecast.loadings, 0), _padded(forecast.noise, 1)
         precision = np.empty(count + 1, noise.dtype)
-        for b in np.unique(bucket[sizes > 0]):
+        for b in np.flatnonzero(np.bincount(bucket[sizes > 0])):
             groups, along = np.flatnonzero((bucket == b) & (sizes > 0)), np.arange(_WIDTHS[b])
             rows = np.where(along < sizes[groups, None], starts[groups, None] + along, count)
             first, like = _distinct(rows, kinds)

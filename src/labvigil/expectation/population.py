@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 from labvigil.expectation.joint import LEAST_NOISE, Forecast, Joint
 from labvigil.networks import Optimiser, Weights
 from labvigil.results.draws import Draws
-from labvigil.results.groups import members, sum_by
+from labvigil.results.groups import log_sum, members, sum_by
 
 FACTORS = 20
 _MOST_KINDS, _PATIENTS_PER_KIND = 24, 8
@@ -31,7 +31,8 @@ class Anyone:
     def __init__(self, weights: Weights, analyte: np.ndarray, sizes: np.ndarray, ward: np.ndarray) -> None:
         noise, loadings = np.exp(weights["noise"])[analyte] + LEAST_NOISE, weights["loadings"].take(analyte, 0)
         self.joint = Joint(Forecast(np.zeros_like(noise), loadings, noise), sizes, analyte)
-        self.log_shares = log_softmax(weights["shares"] + weights["ward_shares"], axis=1)[ward]
+        shares = weights["shares"] + weights["ward_shares"]
+        self.log_shares = (shares - log_sum(shares))[ward]
         self._centres, self._log_widths = weights["centres"].take(analyte, 0), weights["widths"]
         self._solved = self.joint.solve(self._centres)
 

@@ -5,6 +5,8 @@ Patients at large are far from log-normal, so they are described by *ranks*, as 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import ndtri
@@ -24,8 +26,9 @@ class Scale:
     @classmethod
     def fit(cls, analyte: np.ndarray, value: np.ndarray, analytes: int) -> "Scale":
         lines = np.full((analytes, 5, len(_KNOTS) + 2 * len(_TAIL)), np.nan)
-        for a, rows in enumerate(_rows_by_analyte(analyte, analytes)):
-            line = _line(value[rows])
+        order, rows_of = _rows_by_analyte(analyte)
+        for a in range(analytes):
+            line = _line(value[order[rows_of.get(a, slice(0))]])
             lines[a, :, : line.shape[1]] = line
         return cls(lines)
 
@@ -48,16 +51,25 @@ class Scale:
 
     def _along(self, analyte: np.ndarray, x: np.ndarray, given: int, wanted: tuple[int, ...]) -> np.ndarray:
         out = np.empty((len(wanted), *x.shape))
-        for line, rows in zip(self.lines, _rows_by_analyte(analyte, len(self)), strict=True):
-            if len(rows):
-                known = line[:, ~np.isnan(line[VALUE])]
-                out[:, rows] = [np.interp(x[rows], known[given], known[column]) for column in wanted]
+        order, rows_of = _rows_by_analyte(analyte)
+        ordered = x[order]
+        for a, rows in rows_of.items():
+            known = self._known[a]
+            for place, column in enumerate(wanted):
+                out[place, rows] = np.interp(ordered[rows], known[given], known[column])
+        out[:, order] = out.copy()
         return out
 
+    @cached_property
+    def _known(self) -> list[np.ndarray]:
+        return [np.ascontiguousarray(line[:, ~np.isnan(line[VALUE])]) for line in self.lines]
 
-def _rows_by_analyte(analyte: np.ndarray, analytes: int) -> list[np.ndarray]:
-    order = np.argsort(analyte.astype(np.int16), kind="stable")
-    return np.split(order, np.cumsum(np.bincount(analyte, minlength=analytes))[:-1])
+
+def _rows_by_analyte(analyte: np.ndarray) -> tuple[np.ndarray, dict[int, slice]]:
+    """An order of the rows, and the stretch of it that each analyte has, if it has any."""
+    ends = [0, *np.bincount(analyte).cumsum().tolist()]
+    stretches = {a: slice(start, end) for a, (start, end) in enumerate(pairwise(ends)) if end > start}
+    return np.argsort(analyte.astype(np.int16), kind="stable"), stretches
 
 
 def _line(values: np.ndarray) -> np.ndarray:

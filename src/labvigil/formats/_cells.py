@@ -1,5 +1,6 @@
 """Cells to text. Exports repeat few values many times, so each is worked on once."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
@@ -16,10 +17,17 @@ def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     text = cells.cast(pl.String)
-    if not text.count() or not text.str.contains(r"^[\s']|\s$|^$|[^ -~]").any():
+    if not any(matches(text, r"^[\s']|\s$|^$|[^ -~]")):
         return text
     text = text.str.normalize("NFC").str.replace_all("[\u200b\ufeff]", "").str.strip_chars()
     return text.str.replace(f"^'({FORMULA_STARTS})", "$1").replace("", None)
+
+
+def matches(text: pl.Series, pattern: str) -> set[bool]:
+    """Whether the cells match: true if any does, and false if any does not. Nulls do neither."""
+    if len(text) <= _FEW:
+        return {bool(re.search(pattern, cell)) for cell in set(text.to_list()) if cell is not None}
+    return set(text.str.contains(pattern).drop_nulls().unique())
 
 
 def nulls(count: int) -> pl.Series:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from labvigil.formats import _vocabulary as words
-from labvigil.formats._cells import as_text, mapped, nulls
+from labvigil.formats._cells import as_text, mapped, matches, nulls
 from labvigil.formats._columns import is_comment, is_long, roles_of
 from labvigil.formats._ledger import SheetRead, leave_out
 from labvigil.formats._numbers import comparators, parse_numbers
@@ -20,11 +20,12 @@ from labvigil.results.table import INTERFERENCES
 _Roles = dict[Role, str]
 _PER_RESULT: tuple[Role, ...] = ("analyte", "test_code", "loinc", "value", "number", "unit", "comparator")
 _NO_UNIT = ["N/A", "n/a", "NA", "NULL", "-", "none"]
+_ROUNDED = r"^\d[.,]\d+[eE]\+\d\d$"
 _OLDEST = 130  # years; de-identified exports give the very old an age of 300
 
 
 def read_entries(sheet: Sheet, settings: Settings) -> tuple[pl.DataFrame, SheetRead]:
-    cells = sheet.cells.with_columns(as_text(c) for c in sheet.cells if c.dtype in (pl.String, pl.Categorical, pl.Enum))
+    cells = pl.DataFrame([as_text(c) if c.dtype in (pl.String, pl.Categorical, pl.Enum) else c for c in sheet.cells])
     try:
         if not sheet.messages:
             filled = replace(sheet, cells=cells).filled(pl.any_horizontal(pl.all().is_not_null()))
@@ -163,11 +164,23 @@ def _fields(cells: pl.DataFrame, roles: _Roles, sheet: Sheet, settings: Settings
 
 def _refuse_rounded_ids(*columns: pl.Series) -> None:
     for ids in columns:
-        if len(rounded := ids.filter(ids.str.contains(r"^\d[.,]\d+[eE]\+\d\d$"))):
+        if any(matches(ids, _ROUNDED)):
+            rounded = ids.filter(ids.str.contains(_ROUNDED))
             raise InputError(
                 f'{ids.name}: a spreadsheet has rounded ids to the form "{rounded[0]}", which would merge them. '
                 "Export again with that column as text."
             )
+
+
+def _refuse_the_wrong_column(given: pl.Series, read: pl.Series, order: str | None) -> None:
+    numbered = as_text(given).str.contains(r"\d") if given.dtype == pl.String else True
+    unread = given.filter(read.is_null() & numbered).drop_nulls()
+    if not read.count() or len(unread) > max(1, len(given) // 10):
+        example = f'"{unread[0]}"' if len(unread) else "any row"
+        raise InputError(
+            f"{given.name}: cannot read {example} as a {order + ' ' if order else ''}date and time. "
+            'Write it as 2026-04-03 08:30, or name another column in settings, under [columns]: collected_at = "...".'
+        )
 
 
 def _times(cells: pl.DataFrame, roles: _Roles, sheet: Sheet, settings: Settings, offsets: pl.Series) -> pl.DataFrame:
@@ -176,25 +189,15 @@ def _times(cells: pl.DataFrame, roles: _Roles, sheet: Sheet, settings: Settings,
     if "collected_time" in roles:
         given = with_clock(given, cells[roles["collected_time"]])
     collected, order = parse_times(given, settings.dates, None)
-    unread = given.filter(
-        collected["at"].is_null() & as_text(given).str.contains(r"\d")
-        if given.dtype == pl.String
-        else collected["at"].is_null()
-    ).drop_nulls()
-    # In a table that many unreadable times mean the wrong column. A message's time has only one place.
-    mostly = collected["at"].null_count() == len(given) or len(unread) > max(1, len(given) // 10)
-    if mostly and not sheet.messages:
-        example = f'"{unread[0]}"' if len(unread) else "any row"
-        raise InputError(
-            f"{given.name}: cannot read {example} as a {order + ' ' if order else ''}date and time. "
-            'Write it as 2026-04-03 08:30, or name another column in settings, under [columns]: collected_at = "...".'
-        )
-    collected = collected.with_columns(pl.col("utc_offset").fill_null(offsets.cast(pl.Int32, strict=False)))
+    if collected["at"].has_nulls() and not sheet.messages:  # a message's time has only one place
+        _refuse_the_wrong_column(given, collected["at"], order)
+    if offsets.count():
+        collected = collected.with_columns(pl.col("utc_offset").fill_null(offsets.cast(pl.Int32, strict=False)))
     if settings.time_zone:
         collected = in_zone(collected, settings.time_zone)
     resulted, _ = parse_times(_column(cells, roles, "resulted_at"), order, settings.time_zone)
     born = parse_times(_column(cells, roles, "born_on"), order, None)[0]["at"]
-    years = (collected["at"] - born).dt.total_hours() / 8766
+    years = (pl.col("collected_at") - born).dt.total_hours() / 8766
     return collected.rename({"at": "collected_at"}).with_columns(
         resulted_at=resulted["at"],
         resulted_offset=resulted["utc_offset"],

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from labvigil.formats._cells import as_text, each_distinct, mapped, nulls
+from labvigil.formats._cells import as_text, each_distinct, mapped, matches, nulls
 from labvigil.results.errors import InputError
 from labvigil.results.units import parse_unit
 
@@ -23,7 +23,7 @@ def parse_numbers(cells: pl.Series, *, mark: str | None = None, spreadsheet: boo
     >>> parse_numbers(pl.Series(["< 0,002", "1.250", "4,1 H", "see comment"]))["value"].to_list()
     [0.002, 1250.0, 4.1, None]
     """
-    plain = not cells.count() or (cells.dtype == pl.String and mark != "," and cells.str.contains(_PLAIN).all())
+    plain = not cells.count() or (cells.dtype == pl.String and mark != "," and all(matches(cells, _PLAIN)))
     if plain or cells.dtype.is_numeric():
         value = cells.cast(pl.String if cells.dtype == pl.Float32 else pl.Float64).cast(pl.Float64)
         parsed = pl.DataFrame({"value": value, "comparator": nulls(len(cells)), "unit": nulls(len(cells))})
@@ -36,7 +36,7 @@ def parse_numbers(cells: pl.Series, *, mark: str | None = None, spreadsheet: boo
 
 def comparators(cells: pl.Series) -> pl.Series:
     """The comparator that each cell starts with."""
-    if not cells.count() or (cells.dtype == pl.String and cells.str.contains(_PLAIN).all()):
+    if not cells.count() or (cells.dtype == pl.String and all(matches(cells, _PLAIN))):
         return nulls(len(cells))
     return each_distinct(as_text(cells), lambda text: _plain(text).str.extract(r"^([<>]=?)").to_frame()).to_series()
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from labvigil.formats import _vocabulary as words
-from labvigil.formats._cells import mapped
+from labvigil.formats._cells import mapped, matches, nulls
 from labvigil.formats._ledger import leave_out
 from labvigil.results.errors import InputError
 from labvigil.results.settings import Settings
@@ -14,6 +14,7 @@ MIXED_CLOCKS = (
     "Some collection times have an offset from UTC and some have none. "
     'Set time_zone to the laboratory\'s, such as time_zone = "Europe/London".'
 )
+_INTERFERENCE = "(?i)moly|ha?em|i[ck]ter|lip"
 TIME_IN_AN_ID = "%Y-%m-%dT%H:%M:%S"  # of a specimen that came without one
 SAME_SPECIMEN_HOURS = 6  # some systems stamp each test of one tube with its own time
 
@@ -118,9 +119,9 @@ def describe(entries: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 
 
 def _about_interference(text: pl.Series) -> pl.Series:
-    if not text.count():
-        return text
-    return pl.select(pl.when(text.str.contains("(?i)moly|ha?em|i[ck]ter|lip")).then(text)).to_series()
+    if not any(matches(text, _INTERFERENCE)):
+        return nulls(len(text))
+    return pl.select(pl.when(text.str.contains(_INTERFERENCE)).then(text)).to_series()
 
 
 def settle(entries: pl.DataFrame) -> pl.DataFrame:

@@ -4,10 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
-from labvigil.expectation.ensemble import Outlook
 from labvigil.model._findings import (
     DETAILS,
     FINDINGS,
@@ -89,7 +87,7 @@ def screen_with(
     verdicts, details = pl.DataFrame(schema={"specimen_id": pl.String}), DETAILS.to_frame()
     if aligned["analyte"].count() and model.checks:
         outlook = model.expectation.on(aligned, context)
-        verdicts, ranges = verdicts_of(model, outlook, _with_earlier(outlook, specimens["specimen_id"]), settings)
+        verdicts, ranges = verdicts_of(model, outlook, specimens["specimen_id"], settings)
         details = details if ranges is None else as_reported(ranges, results, aligned, catalogue)
 
     usable = pl.col("specimen_id").is_in(own["specimen_id"].filter(judged).implode())
@@ -110,10 +108,3 @@ def screen_with(
     return Screening(
         findings, details, [model], {name: Policy.of(model, name, settings) for name in model.checks}, notes, unlearnt
     )
-
-
-def _with_earlier(outlook: Outlook, chosen: pl.Series) -> pl.Series:
-    """Which of two tubes is the culprit depends on how the earlier one fares, so that is judged too."""
-    ids, draws = outlook.tubes["specimen_id"], outlook.draws
-    before = np.maximum.reduceat(outlook.history.before[:-1], draws.tube_starts[:-1])
-    return pl.concat([chosen, ids.gather(draws.tube[before[ids.is_in(chosen.implode()).to_numpy() & (before >= 0)]])])

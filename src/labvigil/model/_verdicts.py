@@ -37,22 +37,24 @@ def verdicts_of(
     """A row for each tube, explained if it is among the `wanted` specimens; and the flagged ones' expected ranges."""
     policies = {name: Policy.of(model, name, settings) for name in model.checks}
     thresholds = {name: model.manifest.checks[name].threshold(policy.budget) for name, policy in policies.items()}
-    asked = outlook.draws.tube_draw[outlook.tubes["specimen_id"].is_in(wanted.implode()).to_numpy()]
-    outlook = replace(outlook, wanted=np.bincount(asked, minlength=len(outlook.draws)) > 0)
+    ids, draw = outlook.tubes["specimen_id"], outlook.draws.tube_draw
+    asked = ids.is_in(wanted.implode())
+    outlook = replace(outlook, wanted=np.bincount(draw[asked.to_numpy()], minlength=len(outlook.draws)) > 0)
     assessed = assess_all(model.checks, outlook)
-    verdicts = outlook.tubes.select("specimen_id", tube=pl.int_range(pl.len()), draw=outlook.draws.tube_draw)
-    verdicts = verdicts.hstack(choose(assessed, thresholds))
+    probabilities = {
+        name: expit(table["log_ratio"].to_numpy() + logit(policies[name].prevalence / 1000))
+        for name, table in assessed.items()
+    }
+    columns = {"specimen_id": ids, "tube": np.arange(len(ids)), "draw": draw, **probabilities}
+    verdicts = pl.DataFrame(columns, nan_to_null=True).hstack(choose(assessed, thresholds))
     explained, ranges = [], []
-    for name, table in assessed.items():
-        probability = expit(table["log_ratio"].to_numpy() + logit(policies[name].prevalence / 1000))
-        verdicts = verdicts.with_columns(pl.Series(name, probability, nan_to_null=True))
-        flagged = table.with_columns(verdicts["tube"], probability=verdicts[name])
-        flagged = flagged.filter(verdicts["check"] == name, verdicts["specimen_id"].is_in(wanted.implode()))
-        if flagged.height:
+    for name, table in assessed.items() if verdicts["check"].count() else ():
+        if (own := (verdicts["check"] == name) & asked).any():
+            flagged = table.with_columns(verdicts["tube"], probability=verdicts[name]).filter(own)
             findings, results = model.checks[name].explain(outlook, flagged, settings)
             explained.append(findings)
             ranges.append(results)
-    if (identity := assessed.get("wrong_blood")) is not None:
+    if (identity := assessed.get("wrong_blood")) is not None and identity["likelier_culprit"].count():
         differs = pl.max_horizontal("log_ratio", "with_previous") > thresholds["wrong_blood"]
         told = differs & (verdicts["check"].fill_null("wrong_blood") == "wrong_blood")
         verdicts = verdicts.hstack(

@@ -46,3 +46,10 @@ def sum_by(group: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
         return np.bincount(cells, rows.ravel(), count * width).astype(rows.dtype).reshape(count, width)
     ones = np.ones(len(group), rows.dtype)
     return sparse.csc_array((ones, group, np.arange(len(group) + 1)), shape=(count, len(group))) @ rows
+
+
+def log_sum(logs: np.ndarray) -> np.ndarray:
+    """Along the last axis, which stays. SciPy's logsumexp is many times slower on a few numbers."""
+    most = np.fmax(logs.max(-1, keepdims=True), np.finfo(logs.dtype).min)
+    with np.errstate(divide="ignore"):
+        return most + np.log(np.exp(logs - most).sum(-1, keepdims=True))

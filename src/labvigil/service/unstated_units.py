@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from labvigil.model import Model
 from labvigil.service.configuration import Configuration
 from labvigil.service.store.histories import Specimen
-from labvigil.service.store.packing import unpacked
+from labvigil.service.store.packing import may_lack_a_unit, unpacked
 from labvigil.service.store.schema import specimens
 
 _RESULTS = 20_000
@@ -26,6 +26,10 @@ class UnstatedUnits:
     ) -> dict[str, str]:
         """As `Scope.doubted_units`, with the `new` specimens taken into the sample."""
         scope, afresh = model.manifest.scope, self._configuration != configuration.id
+        unknown = {name for name, unit in scope.units.items() if not unit}
+        unknown |= {code for code, name in scope.codes.items() if name in unknown}
+        if not afresh and not (new := [one for one in new if may_lack_a_unit(one.results, unknown)]):
+            return self._doubted
         fresh = scope.unitless(unpacked([*connection.execute(_RECENT).all()[::-1], *new] if afresh else new)[_KEPT])
         if afresh or fresh.height:
             sample = fresh if afresh else pl.concat([self._sample, fresh])

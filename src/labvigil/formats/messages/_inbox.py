@@ -47,7 +47,7 @@ class Inbox:
         self._files.append((name, counted(count, "HL7 v2 message"), blocks))
 
     def _held(self, messages: Iterable[Message]) -> Held:
-        table = rows_table(self._rows(messages))
+        table = rows_table(self._rows(messages)).with_columns(pl.col(_WHO).fill_null(""))
         self._patients.update(Patient(*who) for who in table.select(_WHO).unique().rows())
         return self._workspace.hold(table, table.height)
 
@@ -91,7 +91,9 @@ class Inbox:
                 table = blocks.pop(0).load()
                 if table.height or not (before or blocks):
                     table = table.join(named, on=_WHO, maintain_order="left")
-                    cells = as_cells(table.with_columns(patient_id="own", status=status).drop("own"))
+                    cells = as_cells(
+                        table.with_columns(patient_id=pl.col("own").replace("", None), status=status).drop("own")
+                    )
                     yield Sheet(name, cells, spreadsheet=True, messages=what, before=before)
                 before += table.height
 

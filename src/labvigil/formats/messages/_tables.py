@@ -12,15 +12,17 @@ _ROWS_AT_ONCE = 100_000
 
 
 def rows_table(rows: Iterable[Row]) -> pl.DataFrame:
+    """Null where unknown."""
     rows, parts = iter(rows), []
     while some := list(islice(rows, _ROWS_AT_ONCE)):
-        parts.append(pl.DataFrame(list(zip(*some, strict=True)), _SCHEMA, orient="col"))
+        columns = [[cell or None for cell in column] for column in zip(*some, strict=True)]
+        parts.append(pl.DataFrame(columns, _SCHEMA, orient="col"))
     return pl.concat(parts) if parts else pl.DataFrame(schema=_SCHEMA)
 
 
 def as_cells(table: pl.DataFrame) -> pl.DataFrame:
-    """Null where unknown, and with only the columns that have a role."""
-    table = table.drop("authority", "order", "patient_name").select(pl.when(pl.all() != "").then(pl.all()))
+    """With only the columns that have a role."""
+    table = table[[name for name in table.columns if name not in ("authority", "order", "patient_name")]]
     if not table["value"].has_nulls():
         return table
     # A withdrawal may come without its unit, and "Neutrophils" in % is another analyte than the count.

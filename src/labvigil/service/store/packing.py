@@ -62,3 +62,9 @@ def digest(results: str) -> str:
 
 def analytes_in(results: str) -> set[str]:
     return {line.partition(_FIELD)[0] for line in results.split(_RESULT)[:-1]}
+
+
+def may_lack_a_unit(results: str, or_named: set[str]) -> bool:
+    """Whether any of the results states none, or has one of those names or codes."""
+    lines = (line.split(_FIELD) for line in results.split(_RESULT)[:-1])
+    return any(not fields[_PACKED.index("unit")] or not or_named.isdisjoint(fields) for fields in lines)
