@@ -10,6 +10,7 @@ import socketserver
 import tempfile
 import threading
 import time
+import timeit
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -66,7 +67,12 @@ def sent(messages, rate, senders, at_random=False):
 
 def show(what, seconds):
     median, tail, longest = 1000 * np.percentile(seconds, [50, 99, 100])
-    print(f"{what:<64}median {median:4.0f} ms, 99th percentile {tail:4.0f}, longest {longest:4.0f}")
+    print(f"{what:<64}median {median:4.0f} ms, 99th percentile {tail:4.0f}, longest {longest:4.0f}", flush=True)
+
+
+def pace():
+    """Of the machine, which on a shared host varies from minute to minute: milliseconds for a fixed loop."""
+    return f"pace {10 * timeit.timeit('sum(n * n for n in range(100_000))', number=100):.1f}"
 
 
 def megabytes(process):
@@ -94,8 +100,8 @@ class Trial:
 
     def delay(self, rate, seconds, at_random=False):
         due = self.over_mllp(self.next(rate * seconds), rate, at_random)
-        pace = f"{rate} a second{', at random moments' * at_random}"
-        show(f"MLLP to the verdict at the LIS, {pace}", [self.lis.heard[name] - at for name, at in due.items()])
+        how = f"{rate} a second{' at random' * at_random}, {pace()}"
+        show(f"MLLP to the verdict at the LIS, {how}", [self.lis.heard[name] - at for name, at in due.items()])
 
     def delay_over_http(self, rate, seconds):
         answered, headers = {}, {"Authorization": f"Bearer {admin.add_token('trial', database=self.database)}"}
@@ -113,7 +119,7 @@ class Trial:
             due = self.over_mllp(self.next(count // 10), np.inf)
             rate = len(due) / (max(self.lis.heard[name] for name in due) - min(due.values()))
             memory = megabytes(self.served.process.pid)
-            print(f"Flat out, to {part * len(due):>7,} messages: {rate:.0f} verdicts a second; MB {memory}")
+            print(f"Flat out, to {part * len(due):>7,} messages: {rate:.0f} verdicts a second; MB {memory}; {pace()}")
 
     def open_cases(self, count):
         """By sending draws under each other's labels."""

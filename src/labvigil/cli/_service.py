@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 import threading
 from pathlib import Path
 from typing import Annotated
@@ -11,12 +12,12 @@ from typing import Annotated
 import typer
 
 from labvigil.cli._options import DATABASE, TABLE, Codes, Context, Database, Inputs, Port, Settings
+from labvigil.service import ONE_THREAD
 
 
 def _for_small_batches() -> None:
-    """Before the libraries are imported. On a few specimens, their threads cost more than they gain."""
-    for name in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
-        os.environ.setdefault(name, "1")
+    """Before the libraries are imported."""
+    os.environ.update(ONE_THREAD | os.environ)
 
 
 def _until_stopped() -> None:
@@ -24,6 +25,7 @@ def _until_stopped() -> None:
 
     logging.basicConfig(format=LOG_FORMAT)
     log.setLevel(logging.INFO)
+    sys.setswitchinterval(0.001)  # an acknowledgement takes many short turns, and waits this long for each
     gc.freeze()  # or each full collection walks the libraries, and delays a verdict
     stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -6,11 +6,9 @@ import signal
 import subprocess
 import sys
 
+from labvigil.service import ONE_THREAD
 from labvigil.service.faults import LOG_FORMAT
 from labvigil.service.store import Database
-
-# On a few specimens, the libraries' threads cost more than they gain.
-ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), "1")
 
 
 def start(module: str, database: Database, stdout: int | None = None) -> subprocess.Popen[bytes]:

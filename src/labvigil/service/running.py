@@ -22,7 +22,7 @@ from labvigil.service.store import Database, Record, UnavailableError
 from labvigil.service.store.schema import due, messages
 
 _IDLE, _STOPPING = 0.25, 20  # seconds: between looks for other processes' work, and for the monitor to save its state
-_BACK_TO_BACK, _GATHERING = 0.005, 0.1  # seconds: between the messages of a backlog, and that they are gathered for
+_BACK_TO_BACK, _GATHERING = 0.005, 0.25  # seconds: between the messages of a backlog, and that they are gathered for
 _PROGRESS = sa.select(
     messages.c.state, messages.c.reason, sa.exists().where(due.c.turn <= messages.c.turn).label("pending")
 ).where(messages.c.id == sa.bindparam("number"))
