@@ -20,7 +20,7 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--away", type=float, default=20, help="seconds")
     args = parser.parse_args()
-    results = without_ages(simulate_hospital(70 * args.kills + 2000, seed=6, wrong_blood=10, contamination=5).results)
+    results = without_ages(simulate_hospital(120 * args.kills + 2000, seed=6, wrong_blood=10, contamination=5).results)
     with ExitStack() as stack:
         folder, lis = Path(stack.enter_context(tempfile.TemporaryDirectory())), Lis()
         database, absentees = str(folder / "labvigil.db"), [lis]
@@ -31,13 +31,15 @@ if __name__ == "__main__":
         arguments = "--model", args.model, "--database", database, "--settings", toml_for(lis, folder)
         served = stack.enter_context(Served(folder / "log", *arguments))
         admin.live("all", database=database)
-        senders = senders_of(results, served.mllp_port, 8, pause=0.1)
-        print(f"{kill_at_random(served, senders, args.kills, seed=0)} of {args.kills} kills came under load")
+        senders = senders_of(results, served.mllp_port, 8, pause=0.4)
+        print(f"{kill_at_random(served, senders, lis, args.kills, seed=0)} of {args.kills} kills came under load")
         for absentee in absentees:
             print(f"{type(absentee).__name__} goes away, with {sum(s.is_alive() for s in senders)} senders at work")
             absentee.stop()
             time.sleep(args.away)
             absentee.start()
+        for sender in senders:
+            sender.pause = 0
         counts, cases = damage(database, senders, lis, results, labvigil.load_model(args.model))
     print(f"{sum(len(sender.acknowledged) for sender in senders):,} messages acknowledged, and {cases} cases")
     for what, count in counts.items():

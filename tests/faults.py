@@ -12,7 +12,7 @@ import labvigil
 from labvigil.api import admin
 from labvigil.formats.messages.writing import result_messages
 from labvigil.service.records import verdicts_table
-from labvigil.service.store import Database, schema
+from labvigil.service.store import Database, now, schema
 
 
 def senders_of(results, port, count, pause):
@@ -21,14 +21,12 @@ def senders_of(results, port, count, pause):
     return [Sender(port, list(result_messages(part)), pause) for part in parts]
 
 
-def kill_at_random(served, senders, kills, seed):
-    """Each time, some messages after the restart and up to half a second more. Returns how many were under load."""
+def kill_at_random(served, senders, lis, kills, seed):
+    """Each time, up to half a second after verdicts reach the LIS again. Returns how many were under load."""
     rng, loaded = np.random.default_rng(seed), 0
     for _ in range(kills):
-        before = sum(len(sender.acknowledged) for sender in senders)
-        eventually(
-            lambda n=before: sum(len(s.acknowledged) for s in senders) > n or not any(s.is_alive() for s in senders)
-        )
+        since = f"{now().isoformat()}Z"
+        eventually(lambda at=since: any(said.get("issued_at", "") > at for said in lis.heard[-20:]), 120)
         time.sleep(rng.uniform(0, 0.5))
         loaded += any(sender.is_alive() for sender in senders)
         served.kill()

@@ -184,7 +184,7 @@ class Sender(threading.Thread):
 
     def __init__(self, port, messages, pause=0.0):
         super().__init__(daemon=True)
-        self._port, self._messages, self._pause, self.acknowledged, self.failures = port, messages, pause, [], 0
+        self._port, self._messages, self.pause, self.acknowledged, self.failures = port, messages, pause, [], 0
         self.start()
 
     def run(self):
@@ -195,7 +195,7 @@ class Sender(threading.Thread):
                         if b"MSA|AA|" not in client.send_message(message):
                             raise ConnectionError
                         self.acknowledged.append(message)
-                        time.sleep(self._pause)
+                        time.sleep(self.pause)
             except OSError:
                 self.failures += 1
                 time.sleep(0.05)

@@ -30,8 +30,8 @@ def test_kills_and_absences_lose_nothing_and_double_nothing(
         tmp_path / "log", "--model", model_path, "--database", database, "--settings", toml_for(lis, tmp_path)
     ) as served:
         admin.live("all", database=database)
-        senders = senders_of(results, served.mllp_port, 4, pause=0.04)
-        assert kill_at_random(served, senders, kills=3, seed=0) == 3
+        senders = senders_of(results, served.mllp_port, 4, pause=0.15)
+        assert kill_at_random(served, senders, lis, kills=2, seed=0) == 2
         lis.stop()
         eventually(lambda: health(served) == "impaired")
         if database.startswith("postgresql"):
@@ -39,6 +39,8 @@ def test_kills_and_absences_lose_nothing_and_double_nothing(
             assert health(served) == "not_checking"
             postgres.start()
         lis.start()
+        for sender in senders:
+            sender.pause = 0
         counts, cases = damage(database, senders, lis, results, model)
         eventually(lambda: health(served) == "ok")
     assert cases

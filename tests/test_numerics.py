@@ -79,6 +79,26 @@ def test_a_scale_never_falls_and_is_finite_for_any_values(values):
     assert (np.diff(scaled[:2]) >= 0).all()
 
 
+def advance(summary, score, hours):
+    """Each row of `summary` after one more result. A row of zeros is an empty history."""
+    old, new = summary.T, np.empty_like(summary.T)
+    seen = old[history.COUNT] > 0
+    gap = np.where(seen, hours - old[history.AT], 0)
+    new[history.LAST], new[history.AT], new[history.GAP], new[history.COUNT] = score, hours, gap, old[history.COUNT] + 1
+    new[history.SECOND] = np.where(seen, old[history.LAST], score)
+    new[history.THIRD] = np.where(seen, old[history.SECOND], score)
+    for mean, weight, memory, kept in (
+        (history.RECENT, history.RECENT_WEIGHT, history.RECENT_HOURS, 0.8),
+        (history.USUAL, history.USUAL_WEIGHT, history.USUAL_HOURS, 0.98),
+    ):
+        new[weight] = 1 + old[weight] * kept * np.exp(-gap / memory)
+        new[mean] = old[mean] + (score - old[mean]) / new[weight]
+    for size, reference, least in ((history.SPREAD, history.USUAL, 0.05), (history.JUMP, history.LAST, 0.15)):
+        share = seen * np.maximum(1 / np.maximum(old[history.COUNT], 1), least)
+        new[size] = old[size] + share * (np.minimum(np.abs(score - old[reference]), 2) - old[size])
+    return new.T
+
+
 def test_a_summary_advanced_one_result_at_a_time_equals_the_batch(past):
     scope = Scope.of(past.results)
     draws = Draws.of(past.results, scope).take(np.arange(150))
@@ -87,4 +107,4 @@ def test_a_summary_advanced_one_result_at_a_time_equals_the_batch(past):
     for row, (draw, analyte) in enumerate(zip(draws.draw, draws.analyte, strict=True)):
         before = summaries.get((draws.patient[draw], analyte), batch.summaries[-1:])
         assert batch.summaries[batch.before[row]] == pytest.approx(before[0])
-        summaries[draws.patient[draw], analyte] = history.advance(before, scores[[row]], draws.hours[[draw]])
+        summaries[draws.patient[draw], analyte] = advance(before, scores[[row]], draws.hours[[draw]])

@@ -7,8 +7,8 @@ members that never saw the patient, since that is what they meet in use.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-import lightgbm
 import numpy as np
 
 from labvigil.checks import judge_network
@@ -18,6 +18,9 @@ from labvigil.checks.judge_trees import ON_COMPARISON, Trees
 from labvigil.expectation.ensemble import Outlook
 from labvigil.networks import Stored, Weights, nested, numbered
 from labvigil.results.progress import each
+
+if TYPE_CHECKING:
+    import lightgbm
 
 PREVIOUS_WRONG = 0.01  # the chance that the previous draw misleads, through any kind of error
 _PLAINLY_RIGHT = (-5.0, -4.2, -3.7)  # log ratios below which one, two, or more opinions are enough
@@ -83,6 +86,8 @@ class Judges:
         brief: bool = False,
     ) -> "Judges":
         """`brief` is for an easy question."""
+        import lightgbm
+
         scope, folds = training.expectation.scope, training.expectation.members
         generators = rng.spawn(len(folds))
         shape = len(scope.units), len(scope.wards), len(np.unique(training.draws.patient))
@@ -113,11 +118,13 @@ class Judges:
         return cls(raw.networks, raw.trees, _calibration(held_out, wrong, weight), kind)
 
     @cached_property
-    def _boosters(self) -> list[lightgbm.Booster]:
+    def boosters(self) -> list["lightgbm.Booster"]:
+        import lightgbm  # it takes a second, and only judging needs it
+
         return [lightgbm.Booster(model_str=text) for text in self.trees]
 
     def _opinion(self, member: int, evidence: Evidence) -> np.ndarray:
-        trees = self._boosters[member].predict(self.kind.table(evidence), raw_score=True, num_threads=1)
+        trees = self.boosters[member].predict(self.kind.table(evidence), raw_score=True, num_threads=1)
         return (judge_network.log_ratios(self.networks[member], evidence) + np.asarray(trees)) / 2
 
     def log_ratio_of(self, member: int, evidence: Evidence) -> np.ndarray:

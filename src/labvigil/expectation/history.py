@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg.blas import dtbsv
 
 from labvigil.expectation.treatments import EFFECTS, Treatments
 from labvigil.results.draws import Draws
-from labvigil.results.groups import changes, opener, starts_of
+from labvigil.results.groups import changes, opener
 
 # The summary's columns. Values are normal scores and times are hours.
 LAST, SECOND, THIRD, AT, GAP, COUNT, RECENT, RECENT_WEIGHT, USUAL, USUAL_WEIGHT, SPREAD, JUMP = range(12)
@@ -19,24 +20,30 @@ OWN_LAST, OWN_TO_SECOND, OWN_TO_USUAL, OWN_SEEN, OWN_VENOUS = 0, 1, 4, 5, 17
 OWN_CANDIDATES, OWN_SUMMARY, OWN_TREATED = 5, [5, 7, 8, 15, 16, 17, 18, 19, 20], [19, 20]
 
 
-def advance(summary: np.ndarray, score: np.ndarray, hours: np.ndarray) -> np.ndarray:
-    """Each row of `summary` after one more result. A row of zeros is an empty history."""
-    old, new = summary.T, np.empty_like(summary.T)
-    seen = old[COUNT] > 0
-    gap = np.where(seen, hours - old[AT], 0)
-    new[LAST], new[AT], new[GAP], new[COUNT] = score, hours, gap, old[COUNT] + 1
-    new[SECOND] = np.where(seen, old[LAST], score)
-    new[THIRD] = np.where(seen, old[SECOND], score)
+def summarised(score: np.ndarray, hours: np.ndarray, opens: np.ndarray) -> np.ndarray:
+    """The summary after each result of consecutive series, which start where `opens`."""
+    new, seen = np.empty((_SUMMARY_SIZE, len(score))), ~opens
+    place = np.arange(len(score))
+    earlier, count = place - seen, place - opener(opens)
+    new[LAST], new[SECOND], new[THIRD] = score, score[earlier], score[earlier[earlier]]
+    new[AT], new[GAP], new[COUNT] = hours, hours - hours[earlier], count + 1
     for mean, weight, memory, kept in (
         (RECENT, RECENT_WEIGHT, RECENT_HOURS, 0.8),
         (USUAL, USUAL_WEIGHT, USUAL_HOURS, 0.98),
     ):
-        new[weight] = 1 + old[weight] * kept * np.exp(-gap / memory)
-        new[mean] = old[mean] + (score - old[mean]) / new[weight]
+        new[weight] = _running(seen * kept * np.exp(-new[GAP] / memory), np.ones(len(score)))
+        new[mean] = _running(1 - 1 / new[weight], score / new[weight])
     for size, reference, least in ((SPREAD, USUAL, 0.05), (JUMP, LAST, 0.15)):
-        share = seen * np.maximum(1 / np.maximum(old[COUNT], 1), least)
-        new[size] = old[size] + share * (np.minimum(np.abs(score - old[reference]), 2) - old[size])
+        share = seen * np.maximum(1 / np.maximum(count, 1), least)
+        new[size] = _running(seen * (1 - share), share * np.minimum(np.abs(score - new[reference, earlier]), 2))
     return new.T
+
+
+def _running(kept: np.ndarray, added: np.ndarray) -> np.ndarray:
+    """Each is `kept` times the one before, plus `added`. That is a bidiagonal system, which BLAS solves in one call."""
+    bands = np.zeros((2, len(kept)), order="F")
+    bands[1, :-1] = -kept[1:]
+    return dtbsv(1, bands, added, lower=1, diag=1) if len(kept) else added
 
 
 @dataclass(frozen=True)
@@ -62,12 +69,8 @@ class History:
         before = np.full(len(order) + 1, -1)
         before[order] = previous[opener(opens | changes(draws.draw[order]))]
 
-        # Every series takes its first step together, then its second, and so on.
         summaries = np.zeros((len(order) + 1, _SUMMARY_SIZE))
-        depth = np.arange(len(order)) - opener(opens)
-        for step in np.split(np.argsort(depth, kind="stable"), starts_of(np.bincount(depth))[1:-1]):
-            rows = order[step]
-            summaries[rows] = advance(summaries[previous[step]], scores[rows], hours[rows])
+        summaries[order] = summarised(scores[order], hours[order], opens)
 
         new_patient = changes(person)
         latest = np.full((len(draws) + 1, min(analytes, CONTEXT_ANALYTES)), -1, np.int32)

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from labvigil.checks.interface import Check
+from labvigil.checks.judges import Judges
 from labvigil.drift.watch import Watch
 from labvigil.expectation.ensemble import Expectation
 from labvigil.networks import nested
@@ -56,6 +57,13 @@ class Model:
         return (
             f"<Labvigil model {self.id}: {', '.join(self.checks) or 'no checks'}; {self.manifest.patients:,} patients>"
         )
+
+    @cached_property
+    def ready(self) -> "Model":
+        """Itself, with everything loaded that would otherwise wait for the first doubtful specimen."""
+        parts = (part for check in self.checks.values() for part in vars(check).values())
+        all(part.boosters for part in parts if isinstance(part, Judges))
+        return self
 
     @cached_property
     def files(self) -> dict[str, bytes]:

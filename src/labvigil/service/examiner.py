@@ -37,7 +37,7 @@ class Examiner:
         with self._database.reading() as connection:
             rows, clock, since = connection.execute(_DUE).all(), clock_of(connection), dict[str, float]()
             configuration = self._known.numbered(connection, clock.configuration)
-            model = self._known.model(connection, configuration)  # a new one is loaded before it is needed
+            model = self._known.model(connection, configuration).ready  # before a specimen has to wait for that
             if not rows:
                 return None
             for row in rows:
