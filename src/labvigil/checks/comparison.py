@@ -6,7 +6,6 @@ import numpy as np
 
 from labvigil.expectation.ensemble import Outlook
 from labvigil.expectation.joint import Joint
-from labvigil.expectation.population import Anyone
 from labvigil.results.groups import members, starts_of
 
 WHOLE_DRAW = -1
@@ -49,18 +48,25 @@ class Weighed:
 
 
 class Comparison:
-    """One member's expectation for some suspects, ready for any number of versions of their values."""
+    """A member's expectation for some suspects, ready for any number of versions of their values.
 
-    def __init__(self, outlook: Outlook, member: int, suspects: Suspects) -> None:
-        draws, count = outlook.draws, len(suspects)
+    With several members, all the suspects come once for each.
+    """
+
+    def __init__(self, outlook: Outlook, member: int | list[int], suspects: Suspects) -> None:
+        asked = member if isinstance(member, list) else [member]
+        turn, again = np.divmod(np.arange(len(asked) * len(suspects)), len(suspects))
+        draws, count, suspects = outlook.draws, len(turn), suspects.take(again)
         distinct, place = np.unique(suspects.draw, return_inverse=True)
-        inputs, forecast = outlook.forecast_of(member, distinct)
+        inputs, forecast = outlook.forecast_of(asked, distinct)
         local, case = members(starts_of(draws.size[distinct]), place)
-        rows, forecast = inputs.rows[local], forecast.take(local)
+        rows, source = inputs.rows[local], local + turn[case] * len(inputs.rows)
+        forecast = forecast.take(source)
         inside = (suspects.tube[case] == WHOLE_DRAW) | (suspects.tube[case] == draws.tube[rows])
         if suspects.alone:
             own = np.flatnonzero(inside)
-            local, case, rows, inside, forecast = local[own], case[own], rows[own], inside[own], forecast.take(own)
+            local, source, case, rows, inside = (array[own] for array in (local, source, case, rows, inside))
+            forecast = forecast.take(own)
 
         self.outlook, self.inside = outlook, inside
         self.rows, self.case = rows[inside], case[inside]  # the suspects' own results
@@ -69,8 +75,8 @@ class Comparison:
         self.analyte, self.ward = draws.analyte[self.rows], draws.ward[suspects.draw]
         self.forecast = forecast.take(np.flatnonzero(inside))
         self.own, self.about = inputs.own.take(local[inside], 0), inputs.about[place]
-        self.draw = Joint(forecast, np.bincount(case, minlength=count), local)
-        self.anyone = Anyone(outlook.expectation.populations[member], self.analyte, self.size, self.ward)
+        self.draw = Joint(forecast, np.bincount(case, minlength=count), source)
+        self.anyone = outlook.expectation.anyone(np.array(asked)[turn], self.analyte, self.size, self.ward)
         self._residuals = forecast.residuals(outlook.scaled[0, rows, None], draws.bound[rows])
 
         # The draw's other tubes.

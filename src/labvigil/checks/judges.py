@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 PREVIOUS_WRONG = 0.01  # the chance that the previous draw misleads, through any kind of error
 _PLAINLY_RIGHT = (-5.0, -4.2, -3.7)  # log ratios below which one, two, or more opinions are enough
-_MOST_TREE_CASES = 150_000
+_MOST_TREE_CASES, _FEW_SUSPECTS = 150_000, 4
 
 
 @dataclass(frozen=True)
@@ -142,19 +142,26 @@ class Judges:
 
         def judge(batch: np.ndarray) -> np.ndarray:
             some = suspects.take(batch)
-            first, *others = members_for(outlook, some)
-            seen = evidence(Comparison(outlook, first, some))
-            out = judge_network.log_ratios(self.networks[first], seen)
+            first, *others = asked = members_for(outlook, some)
+            at_once = len(some) <= _FEW_SUSPECTS  # then more rows cost less than more passes
+            seen = evidence(Comparison(outlook, asked if at_once else first, some))
+            out = judge_network.log_ratios(self.networks[first], seen)[: len(some)]
             doubtful = np.flatnonzero(out > _PLAINLY_RIGHT[0])
             if len(doubtful):
                 out[doubtful] = self._opinion(first, seen.take(doubtful))
             for heard, member in enumerate(others, 1):
                 doubtful = doubtful[out[doubtful] > _PLAINLY_RIGHT[min(heard, len(_PLAINLY_RIGHT)) - 1]]
                 if len(doubtful):
-                    opinion = self._opinion(member, evidence(Comparison(outlook, member, some.take(doubtful))))
-                    out[doubtful] += (opinion - out[doubtful]) / (heard + 1)
+                    own = (
+                        seen.take(heard * len(some) + doubtful)
+                        if at_once
+                        else evidence(Comparison(outlook, member, some.take(doubtful)))
+                    )
+                    out[doubtful] += (self._opinion(member, own) - out[doubtful]) / (heard + 1)
             return out
 
+        if not len(suspects):
+            return np.empty(0)
         batches, out = suspects.batches(outlook), np.empty(len(suspects))
         for batch, judged in zip(batches, each(label, judge, batches), strict=True):
             out[batch] = judged

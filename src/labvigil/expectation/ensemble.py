@@ -1,5 +1,6 @@
 """The expectation: several forecasters, each of which never saw one fold of the training patients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,7 +10,7 @@ import polars as pl
 from labvigil.expectation.forecaster import Inputs, fit_forecaster, forecast
 from labvigil.expectation.history import OWN_VENOUS, History
 from labvigil.expectation.joint import Forecast
-from labvigil.expectation.population import fit_population, main_factors
+from labvigil.expectation.population import Anyone, fit_population, main_factors, side_by_side
 from labvigil.expectation.scale import Scale
 from labvigil.expectation.treatments import Treatments, effects_in_scores
 from labvigil.networks import Stored, Weights, nested, numbered
@@ -54,6 +55,18 @@ class Expectation:
         expected = forecast(self.forecasters[member], self.effects, inputs)
         return replace(expected, mean=expected.mean + self.venous_offset[inputs.analyte] * inputs.own[:, OWN_VENOUS])
 
+    def anyone(self, member: np.ndarray, analyte: np.ndarray, sizes: np.ndarray, ward: np.ndarray) -> Anyone:
+        """For groups of results that each have their own `member`."""
+        analyte, ward = (
+            analyte + np.repeat(member, sizes) * len(self.scale),
+            ward + member * (len(self.scope.wards) + 1),
+        )
+        return Anyone(self._everyone, analyte, sizes, ward)
+
+    @cached_property
+    def _everyone(self) -> Weights:
+        return side_by_side(self.populations)
+
     def stored(self) -> Stored:
         parts = {"forecaster": self.forecasters, "population": self.populations}
         return {"scale": self.scale.lines, "venous_offset": self.venous_offset, "effects": self.effects} | nested(
@@ -93,13 +106,12 @@ class Outlook:
         assert self.fold is not None
         return self.fold
 
-    def forecast_of(self, member: int, draws: np.ndarray) -> tuple[Inputs, Forecast]:
-        """Those of a few draws are remembered, since each check and member asks for a live specimen's."""
+    def forecast_of(self, asked: Sequence[int], draws: np.ndarray) -> tuple[Inputs, Forecast]:
+        """The members' one after another. Those of a few draws are remembered, since each check needs them."""
         known, key = self._forecasts if len(draws) <= _FEW_DRAWS else {}, draws.tobytes()
         inputs, forecasts = known[key] if key in known else known.setdefault(key, (Inputs.of(self.history, draws), {}))
-        if member not in forecasts:
-            forecasts[member] = self.expectation.forecast(member, inputs)
-        return inputs, forecasts[member]
+        forecasts |= {member: self.expectation.forecast(member, inputs) for member in asked if member not in forecasts}
+        return inputs, Forecast.joined([forecasts[member] for member in asked])
 
     @cached_property
     def _forecasts(self) -> dict[bytes, tuple[Inputs, dict[int, Forecast]]]:

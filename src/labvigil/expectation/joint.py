@@ -9,7 +9,7 @@ from labvigil.results.groups import starts_of, sum_by
 
 FREEDOM = 8.0
 LEAST_NOISE = 0.15**2  # results are rounded, so none is ever certain
-_FEWEST_TO_COMPARE = 8  # groups
+_FEW = 8  # groups
 _WIDTHS = np.array([1, 2, 3, 4, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 64, 80, 96])
 
 
@@ -20,6 +20,11 @@ class Forecast:
     mean: np.ndarray
     loadings: np.ndarray
     noise: np.ndarray  # a variance
+
+    @classmethod
+    def joined(cls, parts: list["Forecast"]) -> "Forecast":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, columns))
 
     @property
     def spread(self) -> np.ndarray:
@@ -45,7 +50,7 @@ class Joint:
         self._log_determinant = np.zeros(len(sizes))
         self._blocks = []
         count, starts, bucket = len(forecast.mean), starts_of(sizes), np.searchsorted(_WIDTHS, sizes)
-        if len(sizes) < _FEWEST_TO_COMPARE:  # one call for all is quicker than a tight fit for each
+        if len(sizes) < _FEW:  # one call for all is quicker than a tight fit for each
             bucket[:] = bucket.max(initial=0)
         loadings, noise = _padded(forecast.loadings, 0), _padded(forecast.noise, 1)
         precision = np.empty(count + 1, noise.dtype)
@@ -101,7 +106,7 @@ class Joint:
 
 def _distinct(rows: np.ndarray, kinds: np.ndarray | None) -> tuple[np.ndarray | slice, np.ndarray | slice]:
     """One group of each sort, and which of those each group is like."""
-    if kinds is None or len(rows) < _FEWEST_TO_COMPARE:
+    if kinds is None or len(rows) < 2:
         return slice(None), slice(None)
     sorts = _padded(kinds.astype(np.int32), -1)[rows]
     _, first, like = np.unique(sorts.view(f"V{sorts[0].nbytes}")[:, 0], return_index=True, return_inverse=True)

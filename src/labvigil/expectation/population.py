@@ -1,5 +1,6 @@
 """Anyone's blood: a mixture of kinds of patient, with one shared covariance and shares by ward."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,9 +32,9 @@ class Anyone:
     def __init__(self, weights: Weights, analyte: np.ndarray, sizes: np.ndarray, ward: np.ndarray) -> None:
         noise, loadings = np.exp(weights["noise"])[analyte] + LEAST_NOISE, weights["loadings"].take(analyte, 0)
         self.joint = Joint(Forecast(np.zeros_like(noise), loadings, noise), sizes, analyte)
-        shares = weights["shares"] + weights["ward_shares"]
-        self.log_shares = (shares - log_sum(shares))[ward]
-        self._centres, self._log_widths = weights["centres"].take(analyte, 0), weights["widths"]
+        shares, widths = weights["shares"] + weights["ward_shares"][ward], weights["widths"]
+        self.log_shares, self._centres = shares - log_sum(shares), weights["centres"].take(analyte, 0)
+        self._log_widths = widths if widths.ndim == 1 else widths[ward]
         self._solved = self.joint.solve(self._centres)
 
     def fit_of(self, scores: np.ndarray) -> Fit:
@@ -49,6 +50,21 @@ class Anyone:
         chance = np.exp(np.maximum(logs - best, -30))
         total = chance.sum(1, keepdims=True)
         return Fit((best + np.log(total))[:, 0], chance / total, distance, solved)
+
+
+def side_by_side(populations: list[Weights]) -> Weights:
+    """Several as one, in which each has analytes and wards of its own, numbered on from those of the one before."""
+    kinds = max(len(one["shares"]) for one in populations)
+
+    def joined(tables: Iterable[np.ndarray], absent: float) -> np.ndarray:
+        return np.vstack([np.pad(t, ((0, 0), (0, kinds - t.shape[1])), constant_values=absent) for t in tables])
+
+    return {name: np.concatenate([one[name] for one in populations]) for name in ("loadings", "noise")} | {
+        "centres": joined((one["centres"] for one in populations), 0),
+        "widths": joined((one["widths"] + 0 * one["ward_shares"] for one in populations), 0),
+        "ward_shares": joined((one["shares"] + one["ward_shares"] for one in populations), -1000),
+        "shares": np.zeros(kinds, np.float32),
+    }
 
 
 def fit_population(draws: Draws, scores: np.ndarray, analytes: int, wards: int, rng: np.random.Generator) -> Weights:

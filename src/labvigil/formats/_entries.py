@@ -7,7 +7,7 @@ import polars as pl
 from labvigil.formats import _vocabulary as words
 from labvigil.formats._cells import as_text, mapped, matches, nulls
 from labvigil.formats._columns import is_comment, is_long, roles_of
-from labvigil.formats._ledger import SheetRead, leave_out
+from labvigil.formats._ledger import SheetRead
 from labvigil.formats._numbers import comparators, parse_numbers
 from labvigil.formats._sheets import Sheet
 from labvigil.formats._times import in_zone, parse_times, with_clock
@@ -21,6 +21,7 @@ _Roles = dict[Role, str]
 _PER_RESULT: tuple[Role, ...] = ("analyte", "test_code", "loinc", "value", "number", "unit", "comparator")
 _NO_UNIT = ["N/A", "n/a", "NA", "NULL", "-", "none"]
 _ROUNDED = r"^\d[.,]\d+[eE]\+\d\d$"
+_WORDED = r"^\D*$|^\D{2}"
 _OLDEST = 130  # years; de-identified exports give the very old an age of 300
 
 
@@ -115,16 +116,23 @@ def _fields(cells: pl.DataFrame, roles: _Roles, sheet: Sheet, settings: Settings
         return as_text(_column(cells, roles, role))
 
     def number(role: Role) -> pl.Series:
-        return parse_numbers(_column(cells, roles, role), mark=settings.decimal_mark)["value"]
+        if role not in roles:
+            return nulls(cells.height).cast(pl.Float64)
+        return parse_numbers(cells[roles[role]], mark=settings.decimal_mark)["value"]
 
     patient, status = text("patient_id"), text("status")
     _refuse_rounded_ids(patient, text("specimen_id"))
     controls, nobodies = set(settings.control_patients), set(settings.unidentified_patients)
-    worded = patient.filter(patient.str.contains(r"^\D*$|^\D{2}") | patient.is_in([*controls, *nobodies])).unique()
+    worded = patient.filter(patient.str.contains(_WORDED)).unique() if any(matches(patient, _WORDED)) else []
     controls |= {name for name in worded if words.is_control(name)}
     nobodies |= {name for name in worded if words.is_nobody(name)}
     kind = mapped(text("specimen_type"), lambda t: words.specimen_type(t, settings.blood_types))
     indices: list[Role] = ["haemolysis_index", "icterus_index", "lipaemia_index"]
+    graded = (
+        pl.when(mapped(text(role), words.is_graded_present, pl.Boolean)).then(pl.lit(name))
+        for role, name in zip(indices, INTERFERENCES, strict=True)
+        if role in roles
+    )
     fields = _times(cells, roles, sheet, settings, number("utc_offset")).with_columns(
         *(number(role).alias(role) for role in indices),
         patient_id=patient,
@@ -137,29 +145,18 @@ def _fields(cells: pl.DataFrame, roles: _Roles, sheet: Sheet, settings: Settings
         type_text=text("specimen_type"),
         comment=text("comment"),
         interference=pl.concat_str(
-            mapped(text("interference"), words.interferences),
-            *(
-                pl.when(mapped(text(role), words.is_graded_present, pl.Boolean)).then(pl.lit(name))
-                for role, name in zip(indices, INTERFERENCES, strict=True)
-            ),
-            separator=",",
-            ignore_nulls=True,
+            mapped(text("interference"), words.interferences), *graded, separator=",", ignore_nulls=True
         ),
         withdrawn=mapped(status, words.is_withdrawn, pl.Boolean).fill_null(False),
         standing=mapped(
             status, lambda s: (words.is_correction(s) or words.is_withdrawn(s)) - words.is_preliminary(s), pl.Int8
         ).fill_null(0),
-        left_out=pl.lit(None, pl.String),
     )
     who = pl.col("patient_id")
-    return (
-        fields.with_columns(leave_out(who.is_null() | who.is_in(list(nobodies)), "no patient"))
-        .with_columns(leave_out(who.is_in(list(controls)), words.CONTROL))
-        .with_columns(
-            leave_out(pl.col("collected_at").is_null(), "no readable collection time"),
-            pl.when(pl.col("age") < _OLDEST).then("age"),
-        )
-    )
+    unplaced = pl.when(who.is_null() | who.is_in(list(nobodies))).then(pl.lit("no patient"))
+    unplaced = unplaced.when(who.is_in(list(controls))).then(pl.lit(words.CONTROL))
+    unplaced = unplaced.when(pl.col("collected_at").is_null()).then(pl.lit("no readable collection time"))
+    return fields.with_columns(pl.when(pl.col("age") < _OLDEST).then("age"), left_out=unplaced)
 
 
 def _refuse_rounded_ids(*columns: pl.Series) -> None:

@@ -71,40 +71,25 @@ def _disentangled(entries: pl.DataFrame, stamps: pl.DataFrame) -> pl.DataFrame:
 
 def describe(entries: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """Spread over each specimen what any of its rows says about it."""
-    describes, kind = pl.col("describes"), pl.col("specimen_type")
-    words_only = pl.when(pl.col("value").is_null()).then("text")
-    typed = entries.select(pl.when(describes == "specimen_type").then("text")).to_series()
-    graded = mapped(
-        entries.select(pl.when(describes.is_not_null()).then(words_only)).to_series(),
-        words.is_graded_present,
-        pl.Boolean,
-    )
-    entries = entries.with_columns(
-        *(
-            pl.coalesce(pl.when(describes == f"{n}_index").then("value"), f"{n}_index").alias(f"{n}_index")
-            for n in INTERFERENCES
-        ),
-        specimen_type=pl.coalesce(mapped(typed, lambda t: words.specimen_type(t, settings.blood_types)), kind),
-        type_text=pl.coalesce(typed, "type_text"),
-        interference=pl.concat_str(
-            "interference",
-            mapped(_about_interference(entries["comment"]), words.interferences),
-            mapped(_about_interference(entries["text"]), words.interferences),
-            pl.when(graded).then(describes),
-            separator=",",
-            ignore_nulls=True,
-        ).replace("", None),
-    )
+    describes, kind, typed = pl.col("describes"), pl.col("specimen_type"), False
+    remarks = [mapped(_about_interference(entries[column]), words.interferences) for column in ("comment", "text")]
+    if entries["describes"].count():
+        entries, graded, typed = _with_descriptors(entries, settings)
+        remarks.append(graded)
+    said = pl.concat_str("interference", *remarks, separator=",", ignore_nulls=True)
+    entries = entries.with_columns(interference=said.replace("", None))
     not_blood = kind.is_in([words.NOT_BLOOD, words.CONTROL, words.UNKNOWN_TYPE])
     # One accession number may cover blood and urine, so only a type given as a result speaks for other rows.
     told = pl.when(not_blood & (describes == "specimen_type")).then(kind).max().over("specimen")
     entries = entries.with_columns(
         leave_out(
             pl.lit(True),
-            pl.coalesce(pl.when(not_blood).then(kind), told) if typed.count() else pl.when(not_blood).then(kind),
+            pl.coalesce(pl.when(not_blood).then(kind), told) if typed else pl.when(not_blood).then(kind),
         ),
         pl.when(kind.is_in(GAS_TYPES)).then(kind),
-    ).with_columns(leave_out(describes.is_not_null(), "describes the specimen"))
+    )
+    if entries["describes"].count():
+        entries = entries.with_columns(leave_out(describes.is_not_null(), "describes the specimen"))
     shared = ["ward", "sex", "age", "specimen_type", *(f"{name}_index" for name in INTERFERENCES)]
     entries = entries.with_columns(pl.max(c).over("specimen") for c in shared if entries[c].count())
     if entries["interference"].count():
@@ -118,6 +103,27 @@ def describe(entries: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     return entries
 
 
+def _with_descriptors(entries: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.Series, bool]:
+    """With the types and indices that were given as results. Also any graded index, and whether any is a type."""
+    describes = pl.col("describes")
+    typed, in_words = entries.select(
+        typed=pl.when(describes == "specimen_type").then("text"),
+        in_words=pl.when(describes.is_not_null(), pl.col("value").is_null()).then("text"),
+    )
+    graded = entries.select(pl.when(mapped(in_words, words.is_graded_present, pl.Boolean)).then(describes)).to_series()
+    entries = entries.with_columns(
+        *(
+            pl.coalesce(pl.when(describes == f"{n}_index").then("value"), f"{n}_index").alias(f"{n}_index")
+            for n in INTERFERENCES
+        ),
+        specimen_type=pl.coalesce(
+            mapped(typed, lambda t: words.specimen_type(t, settings.blood_types)), "specimen_type"
+        ),
+        type_text=pl.coalesce(typed, "type_text"),
+    )
+    return entries, graded, bool(typed.count())
+
+
 def _about_interference(text: pl.Series) -> pl.Series:
     if not any(matches(text, _INTERFERENCE)):
         return nulls(len(text))
@@ -128,6 +134,8 @@ def settle(entries: pl.DataFrame) -> pl.DataFrame:
     """Keep the latest result of each test on each specimen, if it is a number that still stands."""
     value, test = pl.col("value"), ["specimen", "analyte"]
     blank = value.is_null() & pl.col("text").is_null() & (pl.col("standing") < 1)  # a correction to nothing counts
+    if not entries["value"].has_nulls() and not entries["withdrawn"].any() and entries[test].is_unique().all():
+        return entries
     entries = entries.with_columns(leave_out(blank, NON_NUMERIC))
     rivals = entries.with_row_index("row").filter(pl.col("left_out").is_null()).filter(pl.len().over(test) > 1)
     if rivals.height:

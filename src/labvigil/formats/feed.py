@@ -65,7 +65,8 @@ class Usage(BaseModel):
         """Results or context, in step with the stream's times. If `zoned`, they were read with the site's zone."""
         if self.offsets is False and zoned:
             return table.with_columns(pl.lit(None, pl.Int32).alias(c) for c in table.columns if c.endswith("_offset"))
-        for stated in table["utc_offset"].is_not_null().unique():
+        offsets = table["utc_offset"]
+        for stated in [True] * bool(offsets.count()) + [False] * offsets.has_nulls():
             if self.offsets not in (None, stated):
                 raise InputError(MIXED_CLOCKS)
             self.offsets = stated
@@ -107,16 +108,19 @@ def settled(
     entries = parts[0] if len(parts) == 1 else pl.concat(parts, how="diagonal_relaxed").sort("arrival")
     entries = entries.with_columns(given_id="specimen_id")
     usable = pl.col("left_out").is_null()
-    kept = describe(identify(entries.filter(usable))[0], settings)
+    kept = describe(identify(entries.filter(usable) if entries["left_out"].count() else entries)[0], settings)
     test = ["specimen", "analyte"]
     if 0 < kept["resulted_at"].null_count() < kept.height:  # one without a time of its own is later than the last
         kept = kept.with_columns(pl.col("resulted_at", "resulted_offset").forward_fill().over(test))
     kept = in_one_unit(settle(kept.with_columns(pl.col("final").any().over(test))), settings.catalogue, usage.units)
-    standing = kept.filter(pl.col("describes").is_null(), usable | ~pl.col("left_out").is_in([REPEATED, REPLACED]))
+    standing = kept
+    if kept["left_out"].count():
+        standing = kept.filter(pl.col("describes").is_null(), usable | ~pl.col("left_out").is_in([REPEATED, REPLACED]))
+        kept = kept.filter(usable)
     tests = standing.select(*_TESTS, numbered=True)
     if entries["left_out"].count():
         tests = pl.concat([tests, entries.filter(~usable).select(*_TESTS, numbered=False)])
-    return Settled(conform(kept.filter(usable).sort(test)), tests)
+    return Settled(conform(kept).sort("specimen_id", "analyte"), tests)
 
 
 def _from_export(results: pl.DataFrame) -> pl.DataFrame:

@@ -90,21 +90,27 @@ def screen_with(
         verdicts, ranges = verdicts_of(model, outlook, specimens["specimen_id"], settings)
         details = details if ranges is None else as_reported(ranges, results, aligned, catalogue)
 
-    usable = pl.col("specimen_id").is_in(own["specimen_id"].filter(judged).implode())
-    unchecked = (
-        pl.when(~scope.covers_age())
-        .then(pl.format("The model was not trained on {}.", age_group()))
-        .when(~usable)
-        .then(pl.lit("The model can use none of its results."))
-        .when(pl.lit("wrong_blood" not in model.checks))
-        .then(pl.lit("The training data could not support the wrong-blood check."))
-        .otherwise(pl.lit("No earlier results, and no other tube in its draw, to compare it with."))
-    )
-    findings = findings_table(
-        specimens.with_columns(model_id=pl.lit(model.id), unchecked=unchecked), verdicts, own, catalogue
-    )
+    specimens = specimens.with_columns(model_id=pl.lit(model.id), unchecked=_why_unchecked(model, own, judged))
+    findings = findings_table(specimens, verdicts, own, catalogue)
     findings = with_unchecked_results(findings, unused, catalogue)
     unlearnt = Counter(name for name in unused["analyte"].to_list() if name not in scope.units)
     return Screening(
         findings, details, [model], {name: Policy.of(model, name, settings) for name in model.checks}, notes, unlearnt
+    )
+
+
+def _why_unchecked(model: Model, results: pl.DataFrame, judged: pl.Series) -> pl.Expr:
+    """For a specimen of these results whose identity is not checked."""
+    alone = "No earlier results, and no other tube in its draw, to compare it with."
+    why = pl.lit(
+        alone if "wrong_blood" in model.checks else "The training data could not support the wrong-blood check."
+    )
+    if judged.all():
+        return why
+    return (
+        pl.when(~model.manifest.scope.covers_age())
+        .then(pl.format("The model was not trained on {}.", age_group()))
+        .when(~pl.col("specimen_id").is_in(results["specimen_id"].filter(judged).implode()))
+        .then(pl.lit("The model can use none of its results."))
+        .otherwise(why)
     )

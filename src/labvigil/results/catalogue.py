@@ -152,7 +152,7 @@ class Catalogue:
 
     def converted(self, results: pl.DataFrame, units: Mapping[str, str | None]) -> pl.DataFrame:
         """The results in each analyte's unit of `units`, with a null value where no factor is known."""
-        pairs = results.select("analyte", "unit").unique().rows()
+        pairs = results["analyte", "unit"].unique().rows()
         factors = [(a, u, units.get(a) or u, *(self.conversion(a, u, units.get(a)) or (None, None))) for a, u in pairs]
         if all((unit, 1, 0) == tuple(target) for _, unit, *target in factors):
             return results

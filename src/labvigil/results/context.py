@@ -6,7 +6,7 @@ import polars as pl
 
 from labvigil.results.table import hours
 
-_FOUND = pl.Schema({"value": pl.Float64, "number": pl.Int64, "apart": pl.Float64})
+_NONE = pl.DataFrame([[None] * 3], {"value": pl.Float64, "number": pl.Int64, "apart": pl.Float64}, orient="row")
 
 
 def nearest(
@@ -16,9 +16,9 @@ def nearest(
 
     Columns: `value`, `apart` in hours, and `number` among that patient's events of the kind. Null if none.
     """
-    events = context.filter(context["kind"] == kind)
+    events = context.filter(context["kind"] == kind) if context.height else context
     if events.is_empty() or specimens.is_empty():
-        return _FOUND.to_frame().clear(specimens.height)
+        return pl.DataFrame([column.new_from_index(0, specimens.height) for column in _NONE])
     zoned = bool(specimens["utc_offset"].count() and events["utc_offset"].count())  # or else wall clock with wall clock
     moments = specimens.lazy().select("patient_id", now=hours(zoned=zoned)).with_row_index().sort("now")
     timed = events.lazy().select("patient_id", "value", then=hours("at", zoned=zoned)).sort("then", "value")
