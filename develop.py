@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-JOBS = {"demo": (".", ["labvigil", "demo"]), "test": (".[dev]", ["pytest"])}
+JOBS = {"demo": (".", ["labvigil", "demo"]), "test": (".[dev]", ["pytest", "--numprocesses=2"])}
 
 if __name__ == "__main__":
     if sys.version_info < (3, 11):  # noqa: UP036

@@ -6,6 +6,7 @@ import tempfile
 
 import pytest
 from desk import Desk, install
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from live import Lis, Postgres
 
@@ -25,8 +26,12 @@ def past():
 
 @pytest.fixture(scope="session")
 def model_path(tmp_path_factory, past):
-    path = tmp_path_factory.mktemp("model") / "hospital.model"
-    labvigil.train(past.results, context=past.context, model=path)
+    """Trained once, however many processes run the tests."""
+    folder = tmp_path_factory.getbasetemp()
+    path = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "hospital.model"
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            labvigil.train(past.results, context=past.context, model=path)
     return path
 
 
