@@ -260,3 +260,16 @@ def test_a_fluids_probability_and_reason_do_not_depend_on_the_batch(model, hospi
         assert alone["contamination"] == pytest.approx(row["contamination"], rel=1e-3)
         assert alone["unreliable"] == row["unreliable"]
     assert doubtful.height > 3
+
+
+@pytest.mark.parametrize(("analyte", "value"), [("potassium", 15), ("potassium", 45), ("sodium", 14), ("calcium", 94)])
+@pytest.mark.parametrize("days", [0, 3])
+def test_a_result_that_fits_no_story_is_flagged_all_the_same(model, analyte, value, days):
+    results = table(*[steady(PANEL)] * bool(days), tube("X", 3, PANEL | {analyte: value}))
+    assert verdict(labvigil.screen(results, model=model), "X")["status"] == "flagged"
+
+
+def test_an_implausible_result_is_believed_once_it_is_repeated(model):
+    found = labvigil.screen(table(tube("X", 0, {"potassium": 45}), tube("Y", 0.1, {"potassium": 44})), model=model)
+    assert found["cause"].to_list() == ["implausible", None]
+    assert found["reason"][0].endswith("Potassium high.")

@@ -198,3 +198,26 @@ def test_a_database_from_a_later_release_is_refused(desk):
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = 'later'")
     with pytest.raises(labvigil.InputError, match="Upgrade Labvigil"):
         Database(desk.url)
+
+
+def test_a_pass_covers_no_test_that_was_not_checked(desk):
+    count = tube("U", 3, COUNT | {"zzz": 1.0}, unit="g/dL")
+    units = pl.when(analyte="mcv").then(pl.lit("furlongs")).when(analyte="hemoglobin").then("unit")
+    desk.send(*hl7(steady(COUNT)), *hl7(count.with_columns(unit=units)))
+    said = desk.verdict("U")
+    assert (said["status"], said["unchecked_tests"]) == ("passed", ["mcv", "zzz"])
+    assert (set(said["tests"]), desk.verdict("S0")["tests"]) == (set(COUNT) - {"mcv"}, [])
+
+
+def test_a_held_critical_value_is_not_closed_until_someone_is_phoned(desk):
+    desk.switch()
+    desk.send(*hl7(tube("K", 0, {"potassium": 45}, unit="mmol/L")))
+    (case,) = desk.cases
+    with pytest.raises(labvigil.InputError, match="who was phoned"):
+        desk.close(case, "unresolved")
+    desk.close(case, "unresolved", phoned="The ward")
+    assert [said["request"] for said in desk.revisions("K")] == ["hold", "review"]
+
+
+def test_a_specimen_from_the_future_is_refused(desk):
+    assert "in the future" in desk.take(*hl7(tube("F", 200 * 365, COUNT))).refusal

@@ -229,7 +229,7 @@ def test_an_administrator_switches_off_sets_a_budget_and_reads_the_trail(site, p
     assert_accessible(page)
     page.get_by_role("button", name="Switch everything off").click()
     expect(page.get_by_role("cell", name=f"{patient}W")).to_be_visible()
-    expect(page.get_by_text("Shadow: nothing is held")).to_be_visible()
+    expect(page.get_by_text("Shadow: no new holds")).to_be_visible()
     assert_accessible(page)
     admin.live("all", database=site.database)
     trail = site.client("administrator").get("/admin/audit.csv").text
@@ -297,3 +297,21 @@ def test_passwords_are_chosen_hashed_throttled_and_logins_expire(site):
         )
     assert client.get("/").status_code == 303
     assert [log_in(guess).status_code for guess in ["wrong"] * 5 + [password]] == [401] * 5 + [429]
+
+
+def test_words_typed_outside_a_field_decide_nothing(site, page):
+    case = site.case_of(site.flag("Stray^Keys"))
+    site.enter(page)
+    for words in ("bed 5 ", "5 west"):
+        page.goto(site.url + case)
+        page.keyboard.type(words + "\n")
+        expect(page.get_by_role("button", name="Close case")).to_be_visible()
+        expect(page.locator("[name=outcome]:checked")).to_have_count(0)
+
+
+def test_a_hold_that_the_lis_has_not_taken_is_not_shown_as_held(site):
+    client, site.lis.refusing = site.client("reviewer"), lambda said: said["specimen_id"] == "LOST"
+    site.send(tube("LOST", 0, {"sodium": 14}, "LOST"))
+    eventually(lambda: "Hold not delivered" in client.get("/", params={"find": "lost"}).text)
+    site.lis.refusing = lambda said: False
+    eventually(lambda: ">Held<" in client.get("/", params={"find": "lost"}).text)

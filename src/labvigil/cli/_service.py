@@ -129,6 +129,8 @@ def replay(
         typer.echo(
             f"Verdict {said['id']}, revision {said['revision']}, issued {said['issued_at']}: request {said['request']}"
         )
+        if "outcome" in said:
+            typer.echo(f"  A reviewer's outcome was {said['outcome']}. The checks had found:")
         for key, value in one.stored.items():
             typer.echo(f"  {key:<20}{value}")
         if one.replayed is None:

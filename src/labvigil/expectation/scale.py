@@ -39,6 +39,16 @@ class Scale:
         """The score, the rank and the log slope of each value, along a new first axis."""
         return self._along(analyte, value, VALUE, (SCORE, RANK, LOG_SLOPE)).astype(np.float32)
 
+    def beyond(self, analyte: np.ndarray, score: np.ndarray, deviations: float) -> np.ndarray:
+        """Whether each lies more than so many standard deviations past nearly all that training saw."""
+        low, high = self._ends[analyte].T
+        return np.maximum(low - score, score - high) > _in_tail(deviations)
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        ends = [len(_TAIL), -len(_TAIL) - 1]
+        return np.array([line[SCORE, ends] if line.shape[1] > 2 else [-np.inf, np.inf] for line in self._known])
+
     def scores(self, analyte: np.ndarray, value: np.ndarray) -> np.ndarray:
         return self._along(analyte, value, VALUE, (SCORE,))[0]
 
@@ -72,6 +82,10 @@ def _rows_by_analyte(analyte: np.ndarray) -> tuple[np.ndarray, dict[int, slice]]
     return np.argsort(analyte.astype(np.int16), kind="stable"), stretches
 
 
+def _in_tail(deviations: np.ndarray | float) -> np.ndarray:
+    return 2 * np.log1p(deviations / 2)
+
+
 def _line(values: np.ndarray) -> np.ndarray:
     """Knots at mid-ranks, and tails that keep rising, ever more slowly, past what training saw."""
     distinct, counts = np.unique(values, return_counts=True)
@@ -88,6 +102,6 @@ def _line(values: np.ndarray) -> np.ndarray:
     score = (1 - _RANK_SHARE) * (logs - usual.mean()) / usual.std() + _RANK_SHARE * rank
     below, above = (back(logs[end] + side * _TAIL * usual.std()) - offset for end, side in ((0, -1), (-1, 1)))
     x = np.concatenate([below[::-1], x, above])
-    tail = 2 * np.log1p(_TAIL / 2)
+    tail = _in_tail(_TAIL)
     score, rank = (np.concatenate([y[0] - tail[::-1], y, y[-1] + tail]) for y in (score, rank))
     return np.array([x, score, rank, *np.log(np.gradient([rank, score], axis=1) / np.gradient([score, x], axis=1))])

@@ -18,14 +18,14 @@ from labvigil.model._screening import Screening, screen_with
 from labvigil.results.parts import ORDER, Parts
 from labvigil.results.settings import Settings
 from labvigil.results.shelf import BY_PATIENT, BY_TIME, KEYS_AN_HOUR, Piece, Shelf, compact, discard, loaded, parts_of
-from labvigil.results.table import INTERFERENCES, hours
+from labvigil.results.table import BY_RULE, hours
 
 _DRAW = ["patient_id", "hours"]
 _NEEDS = pl.Schema({"block": pl.Int64, "patient_id": pl.String})
 _SUSPECT = (
     (pl.col("status") == "flagged")
     & pl.col("wrong_blood").is_not_null()
-    & ~pl.col("cause").is_in(["sample_type", *INTERFERENCES])
+    & ~pl.col("cause").is_in(["sample_type", *BY_RULE])
 )
 
 

@@ -33,6 +33,7 @@ class Screening:
     remarks: list[str]
     unlearnt: Counter[str]  # results by analyte, where their model had not learnt it
     workspace: Workspace | None = None
+    unused: pl.DataFrame | None = None  # the results that no check could use, where they are kept
 
     @cached_property
     def findings(self) -> pl.DataFrame:
@@ -95,7 +96,13 @@ def screen_with(
     findings = with_unchecked_results(findings, unused, catalogue)
     unlearnt = Counter(name for name in unused["analyte"].to_list() if name not in scope.units)
     return Screening(
-        findings, details, [model], {name: Policy.of(model, name, settings) for name in model.checks}, notes, unlearnt
+        findings,
+        details,
+        [model],
+        {name: Policy.of(model, name, settings) for name in model.checks},
+        notes,
+        unlearnt,
+        unused=unused,
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
+from labvigil.checks.implausible import explain_implausible, implausible_rows
 from labvigil.expectation.ensemble import Outlook
 from labvigil.model._causes import assess_all, choose
 from labvigil.model._model import Model
@@ -54,6 +55,12 @@ def verdicts_of(
             findings, results = model.checks[name].explain(outlook, flagged, settings)
             explained.append(findings)
             ranges.append(results)
+    if len(rows := implausible_rows(outlook)):
+        rows = rows[(verdicts["check"].is_null() & asked).to_numpy()[outlook.draws.tube[rows]]]
+    if len(rows):
+        findings, results = explain_implausible(outlook, rows, settings.catalogue)
+        explained.append(findings)
+        ranges.append(results)
     if (identity := assessed.get("wrong_blood")) is not None and identity["likelier_culprit"].count():
         differs = pl.max_horizontal("log_ratio", "with_previous") > thresholds["wrong_blood"]
         told = differs & (verdicts["check"].fill_null("wrong_blood") == "wrong_blood")
@@ -75,7 +82,7 @@ def _with_fellow_tubes(verdicts: pl.DataFrame) -> pl.DataFrame:
     if "fluid" not in verdicts.columns:
         return verdicts
     sources = verdicts.filter(cause="contamination").sort("contamination", "tube").unique("draw", keep="last")
-    unflagged = verdicts.filter(pl.col("check").is_null()).group_by("draw").agg(others=pl.col("specimen_id").sort())
+    unflagged = verdicts.filter(pl.col("cause").is_null()).group_by("draw").agg(others=pl.col("specimen_id").sort())
     warned = sources.filter(~pl.col("carried_over")).join(unflagged, on="draw")
     warning = pl.format(
         "{} Drawn with it, and may hold the same fluid: {}.", "reason", pl.col("others").list.join(", ")

@@ -95,7 +95,9 @@ def _screened(shelf: Shelf, panel: Panel, part: tuple[pl.LazyFrame, pl.LazyFrame
     runs = panel.screenings(results, context)
     about = results.select("specimen_id", hours=hours(), results=pl.len().over("patient_id")).unique("specimen_id")
     findings = pl.concat(run.findings for run in runs).join(about, on="specimen_id")
-    runs = [replace(run, rows=FINDINGS.to_frame(), details=compact(run.details), models=[]) for run in runs]
+    runs = [
+        replace(run, rows=FINDINGS.to_frame(), details=compact(run.details), models=[], unused=None) for run in runs
+    ]
     strangers = context.join(results, on="patient_id", how="anti").height
     return _Found(shelf.put(findings, BY_TIME), runs, context.height, strangers)
 

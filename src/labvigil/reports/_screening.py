@@ -10,7 +10,7 @@ from labvigil.model import PROBABILITIES, Screening
 from labvigil.reports._html import render
 from labvigil.reports.evidence import CAUSES, in_context, series_of
 from labvigil.results.catalogue import Catalogue
-from labvigil.results.table import INTERFERENCES
+from labvigil.results.table import BY_RULE
 
 CHARTED_DRAWS = 200
 _ROWS_SHOWN = 6
@@ -45,9 +45,7 @@ def screening_report(reading: Reading, screening: Screening, catalogue: Catalogu
 
 def _flagged_draws(flagged: pl.DataFrame) -> list[dict[str, Any]]:
     """One case per draw, led by its worst tube. Critical results come first, then the likeliest errors."""
-    tubes = flagged.with_columns(
-        risk=pl.when(~pl.col("cause").is_in(INTERFERENCES)).then(pl.max_horizontal(PROBABILITIES))
-    )
+    tubes = flagged.with_columns(risk=pl.when(~pl.col("cause").is_in(BY_RULE)).then(pl.max_horizontal(PROBABILITIES)))
     tubes = tubes.sort(pl.col("critical").is_null(), -pl.col("risk"), "specimen_id", nulls_last=True)
     draws: dict[tuple[Any, Any], dict[str, Any]] = {}
     for tube in tubes.iter_rows(named=True):

@@ -15,6 +15,7 @@ CAUSES = {
     "contamination": "Contamination",
     "sample_type": "Wrong sample type",
     "unexplained": "Does not fit this patient",
+    "implausible": "Implausible result",
     **{name: name.title() for name in INTERFERENCES},
 }
 _CHARTS = 4

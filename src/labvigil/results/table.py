@@ -5,6 +5,8 @@ from functools import cache
 import polars as pl
 
 INTERFERENCES = ("haemolysis", "icterus", "lipaemia")
+IMPLAUSIBLE = "implausible"
+BY_RULE = (*INTERFERENCES, IMPLAUSIBLE)  # the causes that have no probability
 GAS_TYPES = ("arterial", "venous", "central venous", "mixed venous", "capillary")
 TREATMENTS = ("transfusion", "dialysis")
 CONTEXT_KINDS = (*TREATMENTS, "spo2", "arterial_map", "fio2")

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from labvigil.model import PROBABILITIES
-from labvigil.results.table import INTERFERENCES
+from labvigil.results.table import BY_RULE
 from labvigil.service.store import VALUES, Record, Turn, among
 from labvigil.service.store.histories import Specimen, latest_verdicts, specimens_by
 from labvigil.service.store.packing import analytes_in
@@ -153,8 +153,8 @@ def refresh(turn: Turn, number: int) -> None:
 
 
 def _risk(finding: dict[str, Any]) -> float:
-    """An interference that the laboratory itself reported is certain."""
-    return 1.0 if finding.get("cause") in INTERFERENCES else max(finding.get(check, 0.0) for check in PROBABILITIES)
+    """An interference that the laboratory itself reported is certain, and an implausible result nearly so."""
+    return 1.0 if finding.get("cause") in BY_RULE else max(finding.get(check, 0.0) for check in PROBABILITIES)
 
 
 def is_redraw(later: Specimen, suspect: Specimen) -> bool:

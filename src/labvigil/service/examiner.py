@@ -93,4 +93,4 @@ def _judged(
             return [one for half in halves for one in _judged(*arguments, half)]
         log_fault("checking a specimen", error)
         finding = unchecked(model.id, f"The checks failed on this patient's results. {UNFORESEEN}")
-        return [Judged(one, vars(inputs) | {"history": 0}, finding) for one in wanted]
+        return [Judged(one, vars(inputs) | {"history": 0, "unused": []}, finding) for one in wanted]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from sqlalchemy import exc
 
-from labvigil.formats.messages.live import MOST_BYTES, Form, check_clock, fingerprint, understood
+from labvigil.formats.messages.live import MOST_BYTES, Form, check_clock, check_past, fingerprint, understood
 from labvigil.results.errors import InputError
 from labvigil.service import audit
 from labvigil.service.configuration import Configurations
@@ -41,7 +41,8 @@ def receive(
     refusal = TOO_LONG if too_long else None
     try:
         if not too_long:
-            check_clock(understood(form, body, settings), settings, offsets)
+            check_clock(message := understood(form, body, settings), settings, offsets)
+            check_past(message, settings, now())
     except Exception as error:
         refusal = reason_of(error)
     row = {"received_at": now(), "form": form, "sender": sender, "body": body, "reason": refusal}

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from labvigil.checks.partners import NEARBY_HOURS, neighbourhood
 from labvigil.formats.feed import Usage
 from labvigil.model import Model, screen_with
+from labvigil.results.catalogue import Catalogue
 from labvigil.results.scope import Scope
 from labvigil.results.wording import listed
 from labvigil.service.configuration import Configuration
@@ -35,7 +36,7 @@ class Inputs:
 @dataclass(frozen=True)
 class Judged:
     specimen: Specimen
-    inputs: dict[str, Any]  # those of `Inputs`, and how many specimens of the patient's `history` there were
+    inputs: dict[str, Any]  # those of `Inputs`; the specimens in the patient's `history`; the tests that went `unused`
     finding: dict[str, Any]  # as `screen` gives it, without nulls
     details: list[dict[str, Any]] = field(default_factory=list)
 
@@ -45,13 +46,20 @@ def displaced(usage: Usage, scope: Scope) -> list[str]:
     return sorted({analyte for code, analyte in scope.codes.items() if usage.codes.get(code, analyte) != analyte})
 
 
-def unchecked_tests(usage: Usage, scope: Scope) -> list[str]:
+def unchecked_tests(usage: Usage, scope: Scope, catalogue: Catalogue) -> list[str]:
     """Those of the stream that the model has not learnt, by code and name."""
-    return [
-        code if code == name else f"{code}: {name}"
-        for code, name in sorted(usage.codes.items())
-        if code not in scope.codes and name not in scope.units
-    ]
+    coded = {name: code for code, name in usage.codes.items()}
+    names = {name for family in usage.names.values() for tests in family.values() for name in tests.values()} | set(
+        coded
+    )
+    unknown = sorted(name for name in names if name not in scope.units and coded.get(name) not in scope.codes)
+    in_other_units = (
+        f"{name} in {unit}"
+        for name, units in sorted(usage.units.items())
+        for unit in units
+        if name in scope.units and not catalogue.conversion(name, unit, scope.units[name])
+    )
+    return [*(name if coded.get(name, name) == name else f"{coded[name]}: {name}" for name in unknown), *in_other_units]
 
 
 def judge(
@@ -65,6 +73,7 @@ def judge(
     """`histories` are the wanted specimens' patients', at the inputs' turn."""
     usable = [specimen for specimen in wanted if specimen.results]
     findings, details = dict[str, dict[str, Any]](), defaultdict[str, list[dict[str, Any]]](list)
+    unused = defaultdict[str, list[str]](list)
     if usable:
         draws = {(specimen.patient_id, specimen.hours) for specimen in usable}
         drawn = [specimen for specimen in histories if (specimen.patient_id, specimen.hours) in draws]
@@ -85,13 +94,20 @@ def judge(
             findings[finding["specimen_id"]] = said
         for result in screening.details.iter_rows(named=True):
             details[result.pop("specimen_id")].append(result)
+        assert screening.unused is not None
+        for specimen_id, code, analyte in screening.unused["specimen_id", "test_code", "analyte"].iter_rows():
+            unused[specimen_id].append(code or analyte)
     times = defaultdict[str, list[float]](list)
     for specimen in histories:
         times[specimen.patient_id] += [specimen.hours] * (not specimen.error)
     return [
         Judged(
             specimen,
-            vars(inputs) | {"history": sum(time <= specimen.hours for time in times[specimen.patient_id])},
+            vars(inputs)
+            | {
+                "history": sum(time <= specimen.hours for time in times[specimen.patient_id]),
+                "unused": unused[specimen.specimen_id],
+            },
             findings.get(specimen.specimen_id) or unchecked(model.id, _why_unusable(specimen)),
             details[specimen.specimen_id],
         )

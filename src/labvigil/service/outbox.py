@@ -1,6 +1,6 @@
 """What is still to be told to the LIS. A row is added with what it reports, and goes only once it is acknowledged."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -12,6 +12,7 @@ from labvigil.service.store.schema import outbox, verdicts
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2, 3600  # seconds, before a message that the LIS refused is offered again
 _DUE = outbox.select().where(outbox.c.try_at <= sa.bindparam("now")).order_by(outbox.c.id).limit(100)
+_OWED = sa.select(outbox.c.subject).where(outbox.c.subject.in_(VALUES))
 _REMOVE = outbox.delete().where(outbox.c.id.in_(VALUES))
 # Once a revision has arrived, an earlier one that was refused must not follow it.
 _DONE = outbox.delete().where(outbox.c.subject == sa.bindparam("of"), outbox.c.id <= sa.bindparam("number"))
@@ -50,3 +51,8 @@ def settle(connection: sa.Connection, answers: Sequence[tuple[Record, str | None
             pause = timedelta(seconds=min(_FIRST_PAUSE * 2 ** min(row.refusals, 20), _LONGEST_PAUSE))
             again = {"refusals": row.refusals + 1, "try_at": at + pause, "answer": refusal.replace("\0", "")[:200]}
             connection.execute(outbox.update().where(outbox.c.id == row.id).values(again))
+
+
+def still_owed(connection: sa.Connection, ids: Iterable[str]) -> set[str]:
+    """Those of these verdicts of which the LIS has yet to take a revision."""
+    return {row.subject for row in among(connection, _OWED, set(ids))}

@@ -57,6 +57,7 @@ def close(
         raise InputError("Choose what the case turned out to be.")
     if outcome == TRUE_CHANGE and not words.get("reason"):
         raise InputError("A true change needs its reason.")
+    _check_phoned(turn, case, words)
     possible, _ = candidates(turn.connection, number)
     chosen = {s.specimen_id for s in possible if s.specimen_id in wrong} if outcome in ERRORS else set()
     if outcome in ERRORS and not chosen:
@@ -72,7 +73,7 @@ def close(
 
 
 def await_redraw(turn: Turn, number: int, version: int, who: str, **words: str | None) -> None:
-    _as_seen(turn, number, version, cases.UNSETTLED)
+    _check_phoned(turn, _as_seen(turn, number, version, cases.UNSETTLED), words)
     cases.change(turn, number, **cases.waiting_in(cases.AWAITING, turn))
     _log(turn, number, who, cases.AWAITING, [], words)
 
@@ -93,6 +94,15 @@ def _as_seen(turn: Turn, number: int, version: int, states: Sequence[str]) -> Re
     if not case or case.version != version or case.state not in states:
         raise ConflictError("Nothing was saved: the case changed while you had it open. This is how it stands now.")
     return case
+
+
+def _check_phoned(turn: Turn, case: Record, words: dict[str, str | None]) -> None:
+    """A hold keeps a critical value from the LIS's own alerts. In shadow, those work as usual."""
+    earlier = schema.decisions.select().where(
+        schema.decisions.c.case_id == case.id, schema.decisions.c.phoned.is_not(None)
+    )
+    if case.urgent and case.request != "none" and not words.get("phoned") and not turn.execute(earlier).first():
+        raise InputError("Nothing was saved: this case has a critical value. Say who was phoned, or why nobody was.")
 
 
 def _mark_errors(turn: Turn, configuration: Configuration, decided: list[Specimen], errors: dict[str, str]) -> None:

@@ -40,7 +40,9 @@ def record(turn: Turn, configuration: Configuration, judged: Sequence[Judged]) -
         # A reviewer who cleared a tube has not seen results that came afterwards.
         outcome = tube.outcome if tube and (tube.outcome in ERRORS or tube.reviewed == inputs["results"]) else None
         held = bool(last and last.body["request"] == "hold")
-        body = verdict_of(specimen, patients.get(specimen.patient_id), finding, outcome, configuration, held=held)
+        body = verdict_of(
+            specimen, patients.get(specimen.patient_id), finding, inputs["unused"], outcome, configuration, held=held
+        )
         if last and last.inputs["results"] == inputs["results"] and says_the_same(last.body, body):
             continue
         body |= {"revision": last.revision + 1 if last else 1, "issued_at": f"{turn.at.isoformat()}Z"}

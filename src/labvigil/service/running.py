@@ -117,7 +117,7 @@ class Service:
             f"Verdicts are over {LONGEST_WAIT} seconds behind.": (stands.oldest_unchecked or 0) > LONGEST_WAIT,
         }
         impaired = {
-            "The LIS cannot be reached. Verdicts are kept for it.": self._courier and self._courier.away,
+            "The LIS cannot be reached, so new holds are not in force.": self._courier and self._courier.away,
             f"The LIS has refused {refused:,} of its messages, which will be offered again.": refused,
             "Analysers are not being monitored, nor holds escalated. See the log.": alive > LONGEST_SILENCE,
         }

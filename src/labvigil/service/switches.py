@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from labvigil.results.errors import InputError
 from labvigil.service import cases, outbox
 from labvigil.service.configuration import DRIFT, SWITCHES, Configuration, reconfigure
-from labvigil.service.store import Turn, schema
+from labvigil.service.store import Record, Turn, schema
 from labvigil.service.store.histories import latest_verdicts
-from labvigil.service.verdict import switch_of
+from labvigil.service.verdict import public_id, switch_of
 
 _HELD = pl.Schema(
     {
@@ -66,6 +66,14 @@ def open_holds(connection: sa.Connection, most: int | None = None) -> pl.DataFra
         if (said := (last := latest[tube.specimen_id]).body)["request"] == "hold"
     ]
     return pl.DataFrame(rows, _HELD, orient="row")
+
+
+def unheard(connection: sa.Connection, lines: Iterable[Record]) -> set[int]:
+    """Those of the cases whose hold has not reached the LIS."""
+    held = {
+        public_id(name): case.id for case in lines if case.request == "hold" for name in case.summary.get("results", ())
+    }
+    return {held[verdict] for verdict in outbox.still_owed(connection, held)}
 
 
 def overdue(configuration: Configuration, at: datetime) -> sa.Select[Any]:

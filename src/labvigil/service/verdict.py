@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from labvigil.results.catalogue import name_key
-from labvigil.results.table import INTERFERENCES
+from labvigil.results.table import IMPLAUSIBLE, INTERFERENCES
 from labvigil.service.configuration import INTERFERENCE, Configuration
 from labvigil.service.store import Record
 from labvigil.service.store.histories import Specimen
@@ -42,7 +42,8 @@ class Verdict(BaseModel):
         "held, or were left unresolved; `correct` or cancel those that a reviewer confirmed as wrong."
     )
     shadow: bool = Field(description="The check that flagged it, or every check, is not live, so nothing is asked.")
-    tests: list[str] = Field(description="The tests with a usable result so far. A later one is not covered.")
+    tests: list[str] = Field(description="The tests that it covers so far. A later one is not covered.")
+    unchecked_tests: list[str] = Field([], description="The other tests so far, which no check could use.")
     hold_tests: list[str] = []
     outcome: str | None = None
     cause: str | None = None
@@ -72,13 +73,14 @@ def switch_of(finding: dict[str, Any]) -> str:
     if (cause := finding["cause"]) in INTERFERENCES:
         return INTERFERENCE
     likelier = max(("wrong_blood", "contamination"), key=lambda check: finding.get(check, 0))
-    return likelier if cause == "unexplained" else cause
+    return likelier if cause in ("unexplained", IMPLAUSIBLE) else cause
 
 
 def verdict_of(
     specimen: Specimen,
     patient: Record | None,
     finding: dict[str, Any],
+    unused: Iterable[str],
     outcome: str | None,
     configuration: Configuration,
     *,
@@ -109,7 +111,8 @@ def verdict_of(
         request = "hold" if holdable else "notify" if released else "review"
     if released and request != "none" and outcome != UNRESOLVED:
         said["action"] = " ".join(filter(None, [said.get("action"), ALREADY_RELEASED]))
-    offset = specimen.utc_offset
+    usable = {code for code, _, _, left_out in specimen.tests if not left_out}
+    covered, offset = set() if finding["status"] == "not_checked" else usable.difference(unused), specimen.utc_offset
     at = specimen.collected_at.replace(tzinfo=None if offset is None else timezone(timedelta(minutes=offset)))
     return Verdict(
         id=public_id(specimen.specimen_id),
@@ -119,7 +122,10 @@ def verdict_of(
         collected_at=at.isoformat(),
         request=request if live else "none",
         shadow=not live,
-        tests=sorted({code for code, _, _, left_out in specimen.tests if not left_out}),
+        tests=sorted(covered),
+        unchecked_tests=sorted(
+            {code for code, *_, left_out in specimen.tests if code and left_out != "cancelled"} - covered
+        ),
         hold_tests=sorted(set(holdable)) if live and request == "hold" else [],
         outcome=outcome,
         **said,

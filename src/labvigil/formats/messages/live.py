@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -21,6 +21,7 @@ from labvigil.results.table import TREATMENTS
 Form = Literal["hl7", "fhir", "json"]
 MOST_BYTES, MOST_ROWS, LONGEST_NAME = 16 * 2**20, 20_000, 200
 _MOST_SEGMENTS = 5 * MOST_ROWS
+_AHEAD = timedelta(days=7)
 _YEARS = range(1800, 3000)
 _NO_TIME = "A result has no collection time"
 _WHERE = {
@@ -54,7 +55,16 @@ def check_clock(message: Message, settings: Settings, offsets: bool | None) -> N
     times = {row.collected_at for row in message.rows} | {event.at for event in message.events}
     stated = {bool(datetime.fromisoformat(time).tzinfo) for time in times} | {offsets} - {None}
     if len(stated) > 1 and not settings.time_zone:
-        raise InputError(MIXED_CLOCKS)
+        raise InputError(f"{MIXED_CLOCKS} Then restart the service, and run labvigil admin read-again.")
+
+
+def check_past(message: Message, settings: Settings, now: datetime) -> None:
+    """A mistyped year would stay the patient's latest result, and the analyser's, for years."""
+    latest = max((row.collected_at for row in message.rows), default="")
+    if latest[:10] > f"{now + _AHEAD:%Y-%m-%d}" and settings.real_dates is not False:
+        raise InputError(
+            f"A collection time, {latest}, is in the future. If dates are shifted, set real_dates = false."
+        )
 
 
 def _parsed(form: Form, text: str, authority: str | None) -> Message:

@@ -1,7 +1,8 @@
 """The product's own JSON form of a message: the two tables' columns, for senders that have neither HL7 nor FHIR."""
 
+from collections.abc import Mapping
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictFloat, ValidationError
 
@@ -66,17 +67,18 @@ def read_submission(text: str) -> Message:
     try:
         given = Submission.model_validate_json(text)
     except ValidationError as error:
-        problems = (
-            f"{'.'.join(map(str, problem['loc'])) or 'The body'}: {problem['msg']}."
-            for problem in error.errors()[:_MOST_PROBLEMS]
-        )
-        raise InputError(" ".join(problems)) from None
+        raise InputError(" ".join(map(_in_words, error.errors()[:_MOST_PROBLEMS]))) from None
     return Message(
         [_row(result) for result in given.results],
         [Event(row.patient_id, "", row.at, row.kind, _text(row.value), row.withdrawn) for row in given.context],
         [Merge(Patient(merge.old_patient_id), Patient(merge.new_patient_id)) for merge in given.merges],
         [],
     )
+
+
+def _in_words(problem: Mapping[str, Any]) -> str:
+    wanted = "Write the time as 2026-03-14T08:30" if problem["type"] == "string_pattern_mismatch" else problem["msg"]
+    return f"{'.'.join(map(str, problem['loc'])) or 'The body'}: {wanted}."
 
 
 def _text(value: object) -> str:

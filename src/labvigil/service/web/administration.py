@@ -32,7 +32,9 @@ def _page(visit: Visit, status: int = 200, problem: object = None, secret: tuple
             "last_refusal": connection.execute(refusals).scalar(),
             "trail": audit.trail(connection, _LISTED).reverse().rows(named=True),
             "unchecked": unchecked_tests(
-                known.usage(connection, clock_of(connection).usage_turn), model.manifest.scope
+                known.usage(connection, clock_of(connection).usage_turn),
+                model.manifest.scope,
+                configuration.settings.catalogue,
             ),
         }
     stated, records = configuration.settings.budget.stated, model.manifest.checks

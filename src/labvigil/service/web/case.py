@@ -4,6 +4,7 @@ from fastapi import APIRouter, HTTPException, Response
 
 from labvigil.results.errors import InputError
 from labvigil.service import audit, cases, review
+from labvigil.service.verdict import ERRORS
 from labvigil.service.web.case_evidence import evidence
 from labvigil.service.web.visits import Form, Number, Reviewer, Visit, go_to
 
@@ -55,5 +56,5 @@ def decide(visit: Reviewer, number: Number) -> Response:
     except InputError as error:
         return _page(visit, number, 409 if isinstance(error, review.ConflictError) else 422, error)
     visit.service.wake()
-    stay = step == "reopen" or (step != "await" and outcome == "wrong_blood")  # to see the results to correct
+    stay = step == "reopen" or (step != "await" and outcome in ERRORS)  # to see the results to correct
     return go_to(f"/cases/{number}" if stay else "/" if step == "await" else f"/?closed={number}")

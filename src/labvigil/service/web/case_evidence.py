@@ -14,6 +14,7 @@ from labvigil.service.store import Record
 from labvigil.service.store.histories import Specimen, context_of, latest_verdicts, specimens_by
 from labvigil.service.store.packing import unpacked
 from labvigil.service.store.schema import decisions
+from labvigil.service.switches import unheard
 
 _NO_RANGE = dict.fromkeys(("low", "high", "part"))
 _AROUND = 200  # of a patient's specimens, on each side of the case
@@ -67,6 +68,7 @@ def evidence(connection: sa.Connection, case: Record, catalogue: Catalogue) -> d
         "decisions": connection.execute(
             decisions.select().where(decisions.c.case_id == case.id).order_by(decisions.c.id)
         ).all(),
+        "unheard": unheard(connection, [case]),
         "label": catalogue.label,
     }
 

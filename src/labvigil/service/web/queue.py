@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from labvigil.service import cases as states
 from labvigil.service.patients import patients_by_id
 from labvigil.service.store.schema import cases, specimens, tubes
+from labvigil.service.switches import unheard
 from labvigil.service.web.visits import Reviewer, Visit
 
 router = APIRouter()
@@ -38,8 +39,9 @@ def _conditions(asked: dict[str, Any]) -> list[Any]:
     conditions += [cases.c.escalated] * (state == "escalated")
     conditions += [cases.c[key] == asked[key] for key in ("ward", "cause") if asked[key]]
     if find:
+        forms = {find, find.upper(), find.lower()}
         named = sa.select(specimens.c.specimen_id).where(
-            (specimens.c.given_id == find) | (specimens.c.patient_id == find)
+            specimens.c.given_id.in_(forms) | specimens.c.patient_id.in_(forms)
         )
         conditions.append(cases.c.id.in_(sa.select(tubes.c.case_id).where(tubes.c.specimen_id.in_(named))))
     return conditions
@@ -55,11 +57,13 @@ def _lines(visit: Visit, asked: dict[str, Any]) -> dict[str, Any]:
         query = cases.select().where(*conditions).order_by(*order).offset((page - 1) * _PAGE).limit(_PAGE)
         lines = connection.execute(query).all()
         people = patients_by_id(connection, (name for line in lines for name in line.summary.get("patients", [])))
+        undelivered = unheard(connection, lines)
     chosen = {key: value for key, value in asked.items() if value and key != "page"}
     links = {step: urlencode(chosen | {"page": page + step}) for step in (-1, 0, 1) if 1 <= page + step <= pages}
     return {
         "lines": lines,
         "people": people,
+        "unheard": undelivered,
         "total": total,
         "page": page,
         "pages": pages,
@@ -69,12 +73,13 @@ def _lines(visit: Visit, asked: dict[str, Any]) -> dict[str, Any]:
 
 
 @router.get("/")
-def queue(visit: Reviewer, asked: Filters, closed: int | None = None) -> Response:
+def queue(visit: Reviewer, asked: Filters, closed: Annotated[int, Query(ge=0, lt=2**62)] = 0) -> Response:
     with visit.service.database.reading() as connection:
+        last = states.case_numbered(connection, closed) if closed else None
         used = sa.select(cases.c.ward).where(cases.c.state.in_([*states.UNSETTLED, asked["state"]])).distinct()
         wards = sorted({*connection.execute(used).scalars(), asked["ward"]} - {None, ""})
     return visit.page(
-        "queue.html", asked=asked, wards=[(ward, ward) for ward in wards], closed=closed, **_lines(visit, asked)
+        "queue.html", asked=asked, wards=[(ward, ward) for ward in wards], closed=last, **_lines(visit, asked)
     )
 
 

@@ -17,6 +17,7 @@ from jinja2 import Environment
 from labvigil.formats import encode_table
 from labvigil.reports import templates
 from labvigil.reports.evidence import CAUSES
+from labvigil.results.table import BY_RULE
 from labvigil.service import accounts
 from labvigil.service.accounts import ADMINISTRATOR, User
 from labvigil.service.configuration import Configuration
@@ -138,7 +139,7 @@ def _templates() -> Environment:
     environment = templates("labvigil.service.web")
     environment.auto_reload = False
     environment.filters |= {"duration": words.duration, "wall": words.wall_clock}
-    environment.globals |= {"words": words, "causes": CAUSES}
+    environment.globals |= {"words": words, "causes": CAUSES, "by_rule": BY_RULE}
     return environment
 
 

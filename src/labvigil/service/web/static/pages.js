@@ -3,6 +3,7 @@
 
 const REFRESH_MS = 3000;
 const PATIENCE_MS = 10000;
+const STRAY_MS = 1500;
 const shown = new Map();
 
 async function refresh(part) {
@@ -27,20 +28,30 @@ async function keepUp() {
 }
 setTimeout(keepUp, REFRESH_MS);
 
+// Words that are typed outside any field must not decide a case. They undo what a key chose, and are ignored.
+let strayUntil = 0;
+let chosenByKey = null;
+
 document.addEventListener("keydown", (event) => {
   const typing = event.target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
   if (typing && event.key === "Escape") event.target.blur();
-  if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (typing || event.ctrlKey || event.metaKey || event.altKey || event.key.length > 1) return;
+  const stray = event.timeStamp < strayUntil;
   const step = { j: 1, k: -1 }[event.key];
   const target = [...document.querySelectorAll("[data-key]")].find((element) => element.dataset.key === event.key);
-  if (step) {
+  if (stray || !(step || target || event.key === " ")) {
+    event.preventDefault();
+    strayUntil = event.timeStamp + STRAY_MS;
+    if (chosenByKey) chosenByKey.checked = false;
+    event.target.blur();
+  } else if (step) {
     const lines = [...document.querySelectorAll("a.line")];
     lines[Math.max(lines.indexOf(document.activeElement) + step, 0)]?.focus();
   } else if (target) {
     event.preventDefault();
     target.focus();
-    // One stray key must not decide a case, so a button waits for Enter.
-    if (target.matches("a, [type=radio]")) target.click();
+    if (target.matches("[type=radio]")) chosenByKey = target;
+    if (target.matches("a, [type=radio]")) target.click(); // a button waits for Enter
   }
 });
 
