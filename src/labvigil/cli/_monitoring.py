@@ -1,7 +1,7 @@
 """The command that monitors the analysers. It imports late, so that --help is quick."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -37,7 +37,7 @@ def monitor(
     )
     trained = load_model(model) if model else None
     reading = _text.read_in_parts(inputs, codes, settings, scheduler)
-    files = {"out": out, "alarms": alarms, "reruns": reruns, "report": report, "state": state}
+    files: dict[str, Any] = {"out": out, "alarms": alarms, "reruns": reruns, "report": report, "state": state}
     with _text.progress():
         run = api.survey(reading, model=trained, context=context, settings=settings, seed=seed, **files)
     _show(run)

@@ -123,7 +123,7 @@ def _fields(cells: pl.DataFrame, roles: _Roles, sheet: Sheet, settings: Settings
     patient, status = text("patient_id"), text("status")
     _refuse_rounded_ids(patient, text("specimen_id"))
     controls, nobodies = set(settings.control_patients), set(settings.unidentified_patients)
-    worded = patient.filter(patient.str.contains(_WORDED)).unique() if any(matches(patient, _WORDED)) else []
+    worded = patient.filter(patient.str.contains(_WORDED)).unique() if any(matches(patient, _WORDED)) else patient[:0]
     controls |= {name for name in worded if words.is_control(name)}
     nobodies |= {name for name in worded if words.is_nobody(name)}
     kind = mapped(text("specimen_type"), lambda t: words.specimen_type(t, settings.blood_types))
@@ -153,9 +153,14 @@ def _fields(cells: pl.DataFrame, roles: _Roles, sheet: Sheet, settings: Settings
         ).fill_null(0),
     )
     who = pl.col("patient_id")
-    unplaced = pl.when(who.is_null() | who.is_in(list(nobodies))).then(pl.lit("no patient"))
-    unplaced = unplaced.when(who.is_in(list(controls))).then(pl.lit(words.CONTROL))
-    unplaced = unplaced.when(pl.col("collected_at").is_null()).then(pl.lit("no readable collection time"))
+    unplaced = (
+        pl.when(who.is_null() | who.is_in(list(nobodies)))
+        .then(pl.lit("no patient"))
+        .when(who.is_in(list(controls)))
+        .then(pl.lit(words.CONTROL))
+        .when(pl.col("collected_at").is_null())
+        .then(pl.lit("no readable collection time"))
+    )
     return fields.with_columns(pl.when(pl.col("age") < _OLDEST).then("age"), left_out=unplaced)
 
 
