@@ -20,7 +20,7 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--away", type=float, default=20, help="seconds")
     args = parser.parse_args()
-    results = without_ages(simulate_hospital(120 * args.kills + 2000, seed=6, wrong_blood=10, contamination=5).results)
+    results = without_ages(simulate_hospital(160 * args.kills + 2000, seed=6, wrong_blood=10, contamination=5).results)
     with ExitStack() as stack:
         folder, lis = Path(stack.enter_context(tempfile.TemporaryDirectory())), Lis()
         database, absentees = str(folder / "labvigil.db"), [lis]

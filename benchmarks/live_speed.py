@@ -4,6 +4,7 @@ Every check is live, and verdicts go to an LIS over MLLP. The senders and that L
 """
 
 import argparse
+import os
 import re
 import socket
 import socketserver
@@ -115,7 +116,7 @@ class Trial:
         show(f"HTTP to the verdict in the answer, {rate} a second", [answered[name] - at for name, at in due.items()])
 
     def flat_out(self, count):
-        for part in range(1, 11):
+        for part in range(1, 11 if count else 0):
             due = self.over_mllp(self.next(count // 10), np.inf)
             rate = len(due) / (max(self.lis.heard[name] for name in due) - min(due.values()))
             memory = megabytes(self.served.process.pid)
@@ -167,6 +168,7 @@ if __name__ == "__main__":
             database = postgres.new_database()
         loaded = labvigil.load(results.filter(history), database=database).specimens
         print(f"Loaded {loaded:,} specimens in {time.perf_counter() - start:.0f} s")
+        os.sync()  # or the first messages wait behind the writing of what was loaded
         results = results.filter(~history).sort("resulted_at", "specimen_id")
         arguments = "--model", args.model, "--database", database, "--settings", toml_for(lis, folder)
         trial = Trial(stack.enter_context(Served(folder / "log", *arguments)), database, lis, results)

@@ -17,7 +17,7 @@ from labvigil.service.retention import purge
 from labvigil.service.store import Database, now
 from labvigil.service.switches import escalate, overdue
 
-_ROUND, _PULSE_EVERY, _PURGE_EVERY = 1.0, 10.0, 600.0  # seconds
+_ROUND, _DRIFT_EVERY, _PULSE_EVERY, _PURGE_EVERY = 1.0, 5.0, 10.0, 600.0  # seconds
 _DRIFT_REST = 4  # times as long as the monitor last took, so that it leaves the cores to the verdicts
 _NICENESS = 10
 
@@ -27,11 +27,12 @@ class Background:
         self._database, self._known = database, Configurations()
         self._monitor = Monitor(database, self._known)
         self._next = dict.fromkeys(("drift", "purge", "pulse"), 0.0)
-        self._jobs: list[tuple[Persistent, Callable[[], bool]]] = [
+        self._jobs: list[tuple[Persistent, Callable[[], bool | None]]] = [
             (Persistent("looking for partners"), lambda: look_for_partners(database, self._known)),
             (Persistent("monitoring the analysers"), self._drift),
             (Persistent("escalating holds"), self._escalate),
             (Persistent("deleting old data"), self._purge),
+            (Persistent("tidying the database"), database.checkpoint),
             (Persistent("saying that the monitor runs"), self._pulse),
         ]
 
@@ -53,8 +54,12 @@ class Background:
         started = time.monotonic()
         if started < self._next["drift"]:
             return False
-        behind = self._monitor.step()
-        self._next["drift"] = 0 if behind else time.monotonic() + _DRIFT_REST * (time.monotonic() - started)
+        before, behind = self._monitor.watched, self._monitor.step()
+        if self._monitor.watched is before:
+            return behind
+        self._next["drift"] = (
+            0 if behind else time.monotonic() + max(_DRIFT_EVERY, _DRIFT_REST * (time.monotonic() - started))
+        )
         return behind
 
     def _escalate(self) -> bool:

@@ -21,6 +21,7 @@ from labvigil.service.store import schema
 Record: TypeAlias = sa.Row[*tuple[Any, ...]]
 _AT_ONCE = 2000  # values in one query
 _PATIENCE = 20  # seconds, for a lock or a connection
+_PRAGMAS = "journal_mode=WAL", "synchronous=FULL", f"journal_size_limit={2**26}", "wal_autocheckpoint=10000"
 _TAKE_TURN = schema.clock.update().values(turn=schema.clock.c.turn + 1).returning(schema.clock)
 
 
@@ -113,6 +114,12 @@ class Database:
             clock = connection.execute(_TAKE_TURN).one()
             yield Turn(connection, clock.turn, now(), clock.configuration, clock.usage_turn)
 
+    def checkpoint(self) -> None:
+        """Move SQLite's log into its file, so that no verdict's commit has to. PostgreSQL sees to its own."""
+        if self.file:
+            with self.reading() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+
     def copy_to(self, path: Path) -> None:
         """A SQLite database as it stands at one moment, while others go on writing."""
         with self.reading() as connection:
@@ -168,7 +175,7 @@ def _sqlite(url: sa.URL, file: Path, create: bool) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def prepare(connection: sqlite3.Connection, _: object) -> None:
-        connection.executescript(f"PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit={2**26}")
+        connection.executescript("".join(f"PRAGMA {pragma};" for pragma in _PRAGMAS))
 
     return engine
 
