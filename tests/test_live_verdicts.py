@@ -13,8 +13,10 @@ import labvigil
 from labvigil.api import admin
 from labvigil.formats.messages.writing import context_messages, report
 from labvigil.results.settings import Settings
+from labvigil.results.table import conform
 from labvigil.service import judging, records
 from labvigil.service.store import schema
+from labvigil.service.store.packing import packed
 from labvigil.simulation.hospital import simulate_hospital
 
 WRONG = tube("W", 3, OTHER_COUNT)
@@ -265,3 +267,9 @@ def test_a_replay_uses_the_history_of_its_time_and_shows_a_verdict_that_was_tamp
     with desk.database.writing() as connection:
         connection.execute(schema.verdicts.update().values(finding=second.stored))
     assert not labvigil.replay("W", database=desk.url, revision=1)[0].same
+
+
+def test_a_tube_of_one_result_is_in_the_same_draw_as_a_tube_of_several():
+    for minute in range(120):
+        one, several = (packed(conform(tube("X", minute / 1440, values))) for values in ({"hba1c": 5.5}, COUNT))
+        assert one["hours"][0] == several["hours"][0]

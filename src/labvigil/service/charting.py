@@ -5,10 +5,10 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from labvigil.results.table import hours
 from labvigil.service.patients import going_by
 from labvigil.service.store import VALUES, Turn, among
 from labvigil.service.store.histories import replace
+from labvigil.service.store.packing import stored_hours
 from labvigil.service.store.schema import context
 
 _STANDING = context.select().where(context.c.until.is_(None))
@@ -21,7 +21,7 @@ _AROUND = _THEIRS.where(
 def chart(turn: Turn, events: pl.DataFrame) -> int:
     """Store a context table that may have `withdrawn`. A patient's last word on one kind and time stands."""
     goes_by, latest = going_by(turn.connection, events["patient_id"]), dict[tuple[str, str, float], dict[str, Any]]()
-    for event in events.with_columns(hours=hours("at")).iter_rows(named=True):
+    for event in events.with_columns(hours=stored_hours(events, "at")).iter_rows(named=True):
         given = event["patient_id"]
         own = {"patient_id": goes_by.get(given, given), "given_patient_id": given, "stored_at": turn.at}
         latest[given, event["kind"], round(event["hours"], 6)] = event | own

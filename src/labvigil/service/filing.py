@@ -14,14 +14,13 @@ import sqlalchemy as sa
 from labvigil.formats.feed import Settled, Usage, events_table, settled
 from labvigil.formats.messages import Message, Patient, Row
 from labvigil.formats.messages.live import understood
-from labvigil.results.table import hours
 from labvigil.service import patients
 from labvigil.service.charting import chart, rechart
 from labvigil.service.configuration import Configuration
 from labvigil.service.specimen_ids import with_own_ids
 from labvigil.service.store import VALUES, Record, Turn, among, schema
 from labvigil.service.store.histories import Specimen, replace, specimens_by
-from labvigil.service.store.packing import digest, packed, unpacked
+from labvigil.service.store.packing import digest, packed, stored_hours, unpacked
 from labvigil.service.store.schema import parts
 
 _EXPORT = "export"
@@ -142,7 +141,7 @@ def _specimens(outcome: Settled) -> list[dict[str, Any]]:
         row["specimen_id"]: row | {"tests": []} for row in packed(outcome.results).iter_rows(named=True)
     }
     owners = dict[tuple[str, str], Any]()
-    for test in outcome.tests.with_columns(hours=hours()).iter_rows(named=True):
+    for test in outcome.tests.with_columns(hours=stored_hours(outcome.tests)).iter_rows(named=True):
         owner = test["given_id"], test["patient_id"]
         # Entries that were left out from the start come last, and under the id as it was given.
         name = test["specimen_id"] if test["numbered"] else owners.get(owner, owner)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labvigil.results.table import RESULTS, hours
+from labvigil.results.table import RESULTS
 
 _FIELD, _RESULT = "\x1f", "\x1e"  # ASCII's unit and record separators
 # The stored order, which must not change. Times are microseconds since 1970.
@@ -34,9 +34,15 @@ _LINE = pl.concat_str(
 )
 
 
+def stored_hours(table: pl.DataFrame, column: str = "collected_at") -> pl.Series:
+    """As `hours`, but alike to the last bit in any table. Polars divides one row otherwise than it does several."""
+    since = pl.col(column).dt.epoch("ms") - 60_000 * pl.col("utc_offset").fill_null(0).cast(pl.Int64)
+    return pl.Series(table.select(since).to_series().to_numpy() / 3_600_000)
+
+
 def packed(results: pl.DataFrame) -> pl.DataFrame:
     """A row for each specimen, with what its results share, its `hours`, and its `results`."""
-    lines = results.select(*_SHARED, hours=hours(), results=_LINE + _RESULT)
+    lines = results.select(*_SHARED, hours=stored_hours(results), results=_LINE + _RESULT)
     return lines.group_by("specimen_id", maintain_order=True).agg(
         pl.first(*_SHARED[1:], "hours"), pl.col("results").str.join("")
     )

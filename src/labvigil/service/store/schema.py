@@ -2,7 +2,7 @@
 
 Whatever bears on a verdict changes in numbered turns, one at a time. A specimen or a context row is never updated:
 it stands from the turn `since` and before the turn `until`, so that any verdict's inputs can be read again.
-Times of the service's own doings are UTC. `hours` is a collection time, as `results.table.hours` gives it.
+Times of the service's own doings are UTC. `hours` is a collection time, as `packing.stored_hours` gives it.
 """
 
 from typing import Any
