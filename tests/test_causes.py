@@ -238,7 +238,7 @@ def test_flagged_errors_mostly_get_their_true_cause(findings):
 def test_a_value_that_no_fluid_could_cause_is_unexplained(model, typo):
     found = last_verdict(model, CHEMISTRY, CHEMISTRY | typo)
     assert found["fluid"] is None
-    assert found["cause"] in ("unexplained", None)
+    assert found["cause"] in ("unexplained", "implausible")
 
 
 def test_one_patients_results_in_unstated_si_units_are_not_judged_as_conventional(model):

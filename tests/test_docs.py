@@ -1,6 +1,7 @@
 """The manual's examples run, its settings load, and its links lead somewhere."""
 
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -23,7 +24,8 @@ def blocks(language):
 
 
 @pytest.mark.parametrize("code", blocks("python"))
-def test_an_example_runs(code, tmp_path):
+def test_an_example_runs(code, model_path, tmp_path):
+    shutil.copy(model_path, tmp_path / "lab.model")
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
 

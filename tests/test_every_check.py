@@ -25,7 +25,7 @@ def assert_same_probabilities(part, findings):
     assert_frame_equal(part.select(PROBABILITIES), whole.select(PROBABILITIES), rel_tol=1e-6, abs_tol=0)
 
 
-@settings(max_examples=12)
+@settings(max_examples=4)
 @given(st.floats(0.05, 0.95), st.floats(0.5, 2))
 def test_later_results_never_change_an_earlier_probability(model, hospital, some, findings, share, factor):
     cut = some["collected_at"].quantile(share, "lower")

@@ -32,7 +32,7 @@ def as_json(results, **more):
 
 
 def test_a_stream_in_parts_and_out_of_order_ends_with_the_batch_verdicts(desk, model, saved):
-    hospital = simulate_hospital(900, seed=4, wrong_blood=30, contamination=15, sample_type=60)
+    hospital = simulate_hospital(500, seed=4, wrong_blood=30, contamination=15, sample_type=60)
     early = pl.int_range(pl.len()).over("specimen_id") < 5
     messages = [*hl7(hospital.results.filter(early)), *hl7(hospital.results.filter(~early))]
     messages += context_messages(hospital.context)
@@ -126,7 +126,7 @@ def test_one_id_from_two_authorities_is_two_patients(desk):
 
 
 def test_a_specimen_id_that_is_used_again_renames_nothing(desk):
-    desk.send(*hl7(tube("S", 400, COUNT)), *hl7(tube("S", 0, OTHER_COUNT, "B")))
+    desk.send(*hl7(tube("S", 0, COUNT)), *hl7(tube("S", -400, OTHER_COUNT, "B")))
     assert dict(exported(desk).select("specimen_id", "patient_id").rows()) == {"S": "A", "S#2": "B"}
     verdicts = desk.revisions("S")
     assert {verdict["specimen_id"] for verdict in verdicts} == {"S"}

@@ -7,7 +7,7 @@ import pytest
 from cases import COUNT, steady
 
 import labvigil
-from labvigil.model import _screening, _thresholds, _training
+from labvigil.model import _thresholds, _training, _whole_screening
 from labvigil.simulation.hospital import simulate_hospital
 
 
@@ -55,7 +55,7 @@ def test_without_a_model_no_patient_is_scored_by_one_that_saw_them(past, monkeyp
         seen[trained.id] = set(results["patient_id"])
         return trained
 
-    monkeypatch.setattr(_screening, "train_model", watched)
+    monkeypatch.setattr(_whole_screening, "train_model", watched)
     results = first_patients(past.results, 40).filter(pl.col("analyte").is_in(list(COUNT)))
     found = labvigil.screen(results)
     assert found["specimen_id"].sort().equals(results["specimen_id"].unique().sort())
