@@ -71,9 +71,12 @@ def test_too_few_patients_cannot_train_and_are_not_checked():
 
 def test_a_very_large_history_is_sampled_by_whole_patients(past, monkeypatch):
     monkeypatch.setattr(_training, "_MOST_RESULTS", 50_000)
-    sample = _training._sample(past.results, np.random.default_rng(0))
-    assert 45_000 < sample.height <= 50_000
-    assert sample.equals(past.results.filter(pl.col("patient_id").is_in(sample["patient_id"].implode())))
+    reading = labvigil.read(past.results)
+    sample, context, share = _training.learning_from(reading.parts, [past.context.lazy()], seed=0)
+    theirs = pl.col("patient_id").is_in(sample["patient_id"].implode())
+    assert sample.height == pytest.approx(50_000, rel=0.2) == share * reading.results.height
+    assert sample.equals(reading.results.filter(theirs))
+    assert context.equals(past.context.filter(theirs))
 
 
 def test_true_alerts_come_on_top_of_the_budget():

@@ -12,7 +12,7 @@ from labvigil.model._model import DRIFT, CheckRecord, Manifest, Model
 from labvigil.model._thresholds import fit_checks
 from labvigil.results import scope as limits
 from labvigil.results.errors import InputError
-from labvigil.results.parts import Parts
+from labvigil.results.parts import Parts, random_patients
 from labvigil.results.scope import Scope
 from labvigil.results.settings import Settings
 from labvigil.results.shelf import loaded
@@ -29,7 +29,7 @@ def learning_from(
     results: Parts, context: list[pl.LazyFrame], seed: int, among: pl.Expr | None = None
 ) -> tuple[pl.DataFrame, pl.DataFrame, float]:
     """As many patients as training can use: their results, their context, and their share of all the results."""
-    sample, share = results.sample(round(1.05 * _MOST_RESULTS), seed, among)
+    sample, share = results.sample(_MOST_RESULTS, seed, among)
     theirs = pl.col("patient_id").is_in(sample["patient_id"].unique().implode())
     return sample, pl.concat(loaded(part.filter(theirs)) for part in context), share
 
@@ -48,7 +48,7 @@ def train_model(
     The results are a `share` of the laboratory's in their period.
     """
     rng = np.random.default_rng(seed)
-    training, used = _expectation(results, context, settings, rng, quick=quick)
+    training, used = _expectation(results, context, settings, seed, rng, quick=quick)
     checks, records, left_out = fit_checks(training, settings, rng)
     watch = None
     if not quick:
@@ -64,7 +64,7 @@ def train_for_monitoring(
 ) -> tuple[Model, pl.DataFrame]:
     """A model with no specimen checks, and each patient's `fold`: the member that never saw them."""
     rng = np.random.default_rng(seed)
-    training, used = _expectation(results, context, settings, rng, quick=True)
+    training, used = _expectation(results, context, settings, seed, rng, quick=True)
     try:
         watch = fit_watch(training, settings.catalogue, rng, share=share * used)
     except UnsupportedError as why:
@@ -74,10 +74,10 @@ def train_for_monitoring(
 
 
 def _expectation(
-    results: pl.DataFrame, context: pl.DataFrame, settings: Settings, rng: np.random.Generator, *, quick: bool
+    results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int, rng: np.random.Generator, *, quick: bool
 ) -> tuple[Outlook, float]:
     """The expectation on the training results, and their share of all the results."""
-    sample = _sample(results, rng)
+    sample = results.filter(random_patients(_MOST_RESULTS / max(results.height, 1), seed))
     scope = Scope.of(sample)
     covered = sample.filter(pl.col("analyte").is_in(scope.analytes), scope.covers_age())
     if covered["patient_id"].n_unique() < FEWEST_PATIENTS:
@@ -108,12 +108,3 @@ def _manifest(
 def patients_of(outlook: Outlook) -> pl.DataFrame:
     """The `patient_id` of each draw."""
     return outlook.results.select("patient_id")[outlook.draws.row[outlook.draws.starts[:-1]]]
-
-
-def _sample(results: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
-    if results.height <= _MOST_RESULTS:
-        return results
-    patients = results["patient_id"].value_counts().sort("patient_id")
-    patients = patients[rng.permutation(patients.height)]
-    within = (pl.col("count").cum_sum() <= _MOST_RESULTS) | (pl.int_range(pl.len()) < 10 * FEWEST_PATIENTS)
-    return results.filter(pl.col("patient_id").is_in(patients.filter(within)["patient_id"].implode()))

@@ -51,9 +51,13 @@ class Parts:
         """Random patients with about so many results, in order, and their share of the whole table's."""
         own = [part if among is None else part.filter(among) for part in self.each]
         total = self.height if among is None else sum(part.select(pl.len()).collect().item() for part in own)
-        drawn = pl.col("patient_id").hash(seed + 1) % 2**32 < 2**32 * results / max(total, 1)
-        table = pl.concat(loaded(part.filter(drawn)) for part in own)
+        table = pl.concat(loaded(part.filter(random_patients(results / max(total, 1), seed))) for part in own)
         return table.sort(hours(), *ORDER[1:]), table.height / self.height
+
+
+def random_patients(share: float, seed: int) -> pl.Expr:
+    """About that share of them. With the same seed, a larger share has all the patients of a smaller."""
+    return pl.col("patient_id").hash(seed + 1) % 2**32 < 2**32 * share
 
 
 def _by_time(shelf: Shelf, part: pl.LazyFrame) -> Piece:

@@ -16,7 +16,7 @@ from labvigil.service.judging import unchecked_tests
 from labvigil.service.store import Turn
 from labvigil.service.store.histories import clock_of
 from labvigil.service.store.schema import messages, outbox
-from labvigil.service.web.visits import Administrator, Number, Visit, download, go_to
+from labvigil.service.web.visits import Administrator, Number, Visit, go_to
 
 router = APIRouter(prefix="/admin")
 _LISTED = 20
@@ -74,10 +74,9 @@ def holds(visit: Administrator) -> Response:
 
 @router.get("/holds.csv")
 def holds_file(visit: Administrator) -> Response:
-    with visit.service.database.writing() as connection:
-        audit.record(connection, visit.user.name, "downloaded the open holds")
     with visit.service.database.reading() as connection:
-        return download(switches.open_holds(connection), "holds.csv")
+        table = switches.open_holds(connection)
+    return visit.download(table, "holds.csv", "the open holds")
 
 
 @router.post("/budgets")
@@ -99,11 +98,11 @@ def refused(visit: Administrator) -> Response:
 
 @router.get("/messages/{number}")
 def message(visit: Administrator, number: Number) -> Response:
-    with visit.service.database.writing() as connection:
+    with visit.service.database.reading() as connection:
         body = connection.execute(sa.select(messages.c.body).where(messages.c.id == number)).scalar()
-        if body is None:
-            raise HTTPException(404, "There is no such message.")
-        audit.record(connection, visit.user.name, "viewed a message", f"message {number}")
+    if body is None:
+        raise HTTPException(404, "There is no such message.")
+    visit.record("viewed a message", f"message {number}")
     return PlainTextResponse("\n".join(decode(body, visit.configuration.settings.encoding).splitlines()))
 
 
@@ -137,7 +136,6 @@ def tokens(visit: Administrator) -> Response:
 
 @router.get("/audit.csv")
 def trail(visit: Administrator) -> Response:
-    with visit.service.database.writing() as connection:
-        audit.record(connection, visit.user.name, "downloaded the audit trail")
     with visit.service.database.reading() as connection:
-        return download(audit.trail(connection), "audit.csv")
+        table = audit.trail(connection)
+    return visit.download(table, "audit.csv", "the audit trail")

@@ -9,11 +9,10 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from labvigil.reports import control_chart
 from labvigil.results.errors import InputError
-from labvigil.service import audit
 from labvigil.service.analysers import acknowledge
 from labvigil.service.store import Record
 from labvigil.service.store.schema import alarms, streams
-from labvigil.service.web.visits import Number, Reviewer, Visit, download, go_to
+from labvigil.service.web.visits import Number, Reviewer, Visit, go_to
 
 router = APIRouter(prefix="/analysers")
 _MOST_ALARMS, _PAST_ALARMS, _CHARTS = 12, 10, 20
@@ -78,11 +77,11 @@ def analysers_page(
 
 @router.get("/alarms/{number}/reruns.csv")
 def reruns(visit: Reviewer, number: Number) -> Response:
-    with visit.service.database.writing() as connection:
+    with visit.service.database.reading() as connection:
         if not (rows := connection.execute(sa.select(alarms.c.reruns).where(alarms.c.id == number)).scalar()):
             raise HTTPException(404, "There is no such alarm.")
-        audit.record(connection, visit.user.name, "downloaded a rerun list", f"alarm {number}")
-    return download(pl.DataFrame(rows, infer_schema_length=None), f"reruns-{number}.csv")
+    table = pl.DataFrame(rows, infer_schema_length=None)
+    return visit.download(table, f"reruns-{number}.csv", "a rerun list", f"alarm {number}")
 
 
 @router.post("/alarms/{number}")

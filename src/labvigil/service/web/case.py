@@ -3,7 +3,7 @@
 from fastapi import APIRouter, HTTPException, Response
 
 from labvigil.results.errors import InputError
-from labvigil.service import audit, cases, review
+from labvigil.service import cases, review
 from labvigil.service.verdict import ERRORS
 from labvigil.service.web.case_evidence import evidence
 from labvigil.service.web.visits import Form, Number, Reviewer, Visit, go_to
@@ -19,8 +19,7 @@ def _page(visit: Visit, number: int, status: int = 200, problem: object = None) 
         if not case or not case.summary:
             raise HTTPException(404, "There is no such case, or it has passed the retention period.")
         shown = evidence(connection, case, visit.configuration.settings.catalogue)
-    with visit.service.database.writing() as connection:
-        audit.record(connection, visit.user.name, "viewed a case", f"case {number}")
+    visit.record("viewed a case", f"case {number}")
     # After a conflict the typed words are kept, but the choice must be made afresh.
     kept = {name: values for name, values in visit.form.fields.items() if status != 409 or name in ("phoned", "note")}
     return visit.page("review.html", status, problem, case=case, sent=Form(kept), **shown)

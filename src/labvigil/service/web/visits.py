@@ -18,7 +18,7 @@ from labvigil.formats import encode_table
 from labvigil.reports import templates
 from labvigil.reports.evidence import CAUSES
 from labvigil.results.table import BY_RULE
-from labvigil.service import accounts
+from labvigil.service import accounts, audit
 from labvigil.service.accounts import ADMINISTRATOR, User
 from labvigil.service.configuration import Configuration
 from labvigil.service.running import Service
@@ -106,6 +106,17 @@ class Visit:
         shared = {"user": self.user, "live": self.configuration.live, "local": self.local, "now": now()}
         return rendered(template, status, **shared, **data)
 
+    def record(self, action: str, detail: str = "") -> None:
+        """In the audit trail."""
+        with self.service.database.writing() as connection:
+            audit.record(connection, self.user.name, action, detail)
+
+    def download(self, table: pl.DataFrame, name: str, what: str, detail: str = "") -> Response:
+        """With the byte-order mark by which a spreadsheet knows UTF-8. Nothing leaves before it is on record."""
+        self.record(f"downloaded {what}", detail)
+        headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return Response(b"\xef\xbb\xbf" + encode_table(table, name), media_type="text/csv", headers=headers)
+
     def local(self, utc: datetime) -> datetime:
         """On the laboratory's clock, or else this machine's."""
         zone = self.configuration.settings.time_zone
@@ -153,9 +164,3 @@ def notice(problem: str, status: int, headers: Any = None) -> HTMLResponse:
 
 def go_to(path: str) -> RedirectResponse:
     return RedirectResponse(path, 303)
-
-
-def download(table: pl.DataFrame, name: str) -> Response:
-    """With the byte-order mark by which a spreadsheet knows UTF-8."""
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(b"\xef\xbb\xbf" + encode_table(table, name), media_type="text/csv", headers=headers)

@@ -8,12 +8,11 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Response
 
 from labvigil.model import PROBABILITIES
-from labvigil.service import audit
 from labvigil.service.cases import CLOSED, JOINED, WITHDRAWN
 from labvigil.service.records import outcomes_table
 from labvigil.service.store.schema import cases, tallies
 from labvigil.service.verdict import ERRORS, TRUE_CHANGE, UNRESOLVED
-from labvigil.service.web.visits import Reviewer, download
+from labvigil.service.web.visits import Reviewer
 
 router = APIRouter(prefix="/yield")
 _MONTHS = 13
@@ -68,6 +67,4 @@ def yield_page(visit: Reviewer, month: str = "") -> Response:
 
 @router.get("/confirmed.csv")
 def confirmed(visit: Reviewer) -> Response:
-    with visit.service.database.writing() as connection:
-        audit.record(connection, visit.user.name, "downloaded the confirmed errors")
-    return download(outcomes_table(visit.service.database), "confirmed.csv")
+    return visit.download(outcomes_table(visit.service.database), "confirmed.csv", "the confirmed errors")
