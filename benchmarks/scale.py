@@ -11,11 +11,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 
 from labvigil.formats import encode_table
 from labvigil.formats.messages.writing import result_messages
@@ -89,6 +92,17 @@ def one_patient(specimens):
     return results.with_columns(patient_id=pl.lit("P"), collected_at=hourly, resulted_at=hourly)
 
 
+def peak_memory(pid):
+    """In bytes, of a process and all that it starts together."""
+    peak = 0
+    while psutil.pid_exists(pid):
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children(recursive=True))))
+        time.sleep(0.1)
+    return peak
+
+
 class Bench:
     def __init__(self, folder, only):
         self.folder, self.only = folder, re.compile(only)
@@ -120,9 +134,12 @@ class Bench:
                 time.perf_counter(),
                 subprocess.Popen([sys.executable, *line], cwd=self.folder, stdout=subprocess.PIPE, text=True),
             )
-            said, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+            with ThreadPoolExecutor() as pool:
+                peak = pool.submit(peak_memory, process.pid)
+                said, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+            gigabytes = max(peak.result(), usage.ru_maxrss * 1024) / 1e9
             seconds = float(said) if interface == "Python" and not status else time.perf_counter() - start
-            figures = f"{seconds:8.1f} s {usage.ru_utime + usage.ru_stime:8.1f} CPU s {usage.ru_maxrss / 2**20:6.2f} GB"
+            figures = f"{seconds:8.1f} s {usage.ru_utime + usage.ru_stime:8.1f} CPU s {gigabytes:6.2f} GB"
             print(f"{label:<28}{interface:<9}{size:>12,} {figures}{' FAILED' * bool(status)}", flush=True)
 
     def model(self):

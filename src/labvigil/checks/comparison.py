@@ -9,7 +9,7 @@ from labvigil.expectation.joint import Joint
 from labvigil.results.groups import members, starts_of
 
 WHOLE_DRAW = -1
-_RESULTS_AT_ONCE = 20_000
+_RESULTS_AT_ONCE = 16_000
 
 
 @dataclass(frozen=True)

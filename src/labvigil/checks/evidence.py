@@ -35,6 +35,11 @@ class Evidence:
     def case(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.size)), self.size)
 
+    @property
+    def with_history(self) -> np.ndarray:
+        """How many of each case's results have an earlier one."""
+        return np.bincount(self.case, self.by_result[:, -len(history.OWN_SUMMARY)], len(self.size))
+
     def take(self, cases: np.ndarray) -> "Evidence":
         rows, _ = members(self.starts, cases)
         size, overall, others, ward = (a.take(cases, 0) for a in (self.size, self.overall, self.other_tubes, self.ward))

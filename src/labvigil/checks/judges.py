@@ -6,7 +6,7 @@ members that never saw the patient, since that is what they meet in use.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,7 +23,10 @@ if TYPE_CHECKING:
     import lightgbm
 
 PREVIOUS_WRONG = 0.01  # the chance that the previous draw misleads, through any kind of error
-_PLAINLY_RIGHT = (-5.0, -4.2, -3.7)  # log ratios below which one, two, or more opinions are enough
+# Log ratios below which one network is enough; or one judge; or two or more.
+_PLAINLY_RIGHT = (-4.0, -3.0, -2.5)
+# Where fewer results have a history, judges differ by only about 0.3, so one is enough well short of any alert.
+_TELLING, _NO_ALERT = 3, 0.5
 _MOST_TREE_CASES, _FEW_SUSPECTS = 150_000, 4
 
 
@@ -124,8 +127,11 @@ class Judges:
         return [lightgbm.Booster(model_str=text) for text in self.trees]
 
     def _opinion(self, member: int, evidence: Evidence) -> np.ndarray:
+        return self._with_trees(member, evidence, judge_network.log_ratios(self.networks[member], evidence))
+
+    def _with_trees(self, member: int, evidence: Evidence, network: np.ndarray) -> np.ndarray:
         trees = self.boosters[member].predict(self.kind.table(evidence), raw_score=True, num_threads=1)
-        return (judge_network.log_ratios(self.networks[member], evidence) + np.asarray(trees)) / 2
+        return (network + np.asarray(trees)) / 2
 
     def log_ratio_of(self, member: int, evidence: Evidence) -> np.ndarray:
         """One judge's alone."""
@@ -139,32 +145,28 @@ class Judges:
         evidence: Callable[[Comparison], Evidence] = _recorded_evidence,
     ) -> np.ndarray:
         """The mean of the judges' opinions; in training, the opinion of the one that never saw the patient."""
+        count, members = len(suspects), list(outlook.expectation.members)
+        at_once = 0 < count <= _FEW_SUSPECTS and outlook.fold is None  # then more rows cost less than more passes
+        ready = evidence(Comparison(outlook, members, suspects)) if at_once else None
+        out, enough = np.zeros(count), np.empty(count)
 
-        def judge(batch: np.ndarray) -> np.ndarray:
+        def hear(heard: int, batch: np.ndarray) -> None:
             some = suspects.take(batch)
-            first, *others = asked = members_for(outlook, some)
-            at_once = len(some) <= _FEW_SUSPECTS  # then more rows cost less than more passes
-            seen = evidence(Comparison(outlook, asked if at_once else first, some))
-            out = judge_network.log_ratios(self.networks[first], seen)[: len(some)]
-            doubtful = np.flatnonzero(out > _PLAINLY_RIGHT[0])
-            if len(doubtful):
-                out[doubtful] = self._opinion(first, seen.take(doubtful))
-            for heard, member in enumerate(others, 1):
-                doubtful = doubtful[out[doubtful] > _PLAINLY_RIGHT[min(heard, len(_PLAINLY_RIGHT)) - 1]]
-                if len(doubtful):
-                    own = (
-                        seen.take(heard * len(some) + doubtful)
-                        if at_once
-                        else evidence(Comparison(outlook, member, some.take(doubtful)))
-                    )
-                    out[doubtful] += (self._opinion(member, own) - out[doubtful]) / (heard + 1)
-            return out
+            member = members_for(outlook, some)[heard]
+            seen = ready.take(heard * count + batch) if ready else evidence(Comparison(outlook, member, some))
+            opinion = judge_network.log_ratios(self.networks[member], seen)
+            if not heard:
+                out[batch], enough[batch] = opinion, np.where(seen.with_history < _TELLING, _NO_ALERT, -np.inf)
+                doubtful = np.flatnonzero(opinion > _PLAINLY_RIGHT[0])
+                batch, seen, opinion = batch[doubtful], seen.take(doubtful), opinion[doubtful]
+            if len(batch):
+                out[batch] += (self._with_trees(member, seen, opinion) - out[batch]) / (heard + 1)
 
-        if not len(suspects):
-            return np.empty(0)
-        batches, out = suspects.batches(outlook), np.empty(len(suspects))
-        for batch, judged in zip(batches, each(label, judge, batches), strict=True):
-            out[batch] = judged
+        asked = np.arange(count)
+        for heard in range(len(members) if outlook.fold is None else 1):
+            if heard:
+                asked = asked[out[asked] > enough[asked].clip(_PLAINLY_RIGHT[min(heard, len(_PLAINLY_RIGHT) - 1)])]
+            each(label, partial(hear, heard), [asked[batch] for batch in suspects.take(asked).batches(outlook)])
         return self.calibration[0] * out + self.calibration[1]
 
     def stored(self) -> Stored:

@@ -9,7 +9,7 @@ from labvigil.results.groups import starts_of, sum_by
 
 FREEDOM = 8.0
 LEAST_NOISE = 0.15**2  # results are rounded, so none is ever certain
-_FEW = 8  # groups
+_FEW, _MANY = 8, 3000  # groups; and numbers, in matrices to invert
 _WIDTHS = np.array([1, 2, 3, 4, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 64, 80, 96])
 
 
@@ -59,10 +59,13 @@ class Joint:
             rows = np.where(along < sizes[groups, None], starts[groups, None] + along, count)
             first, like = _distinct(rows, kinds)
             block = loadings.take(rows[first], 0)
-            covariance = (block @ block.transpose(0, 2, 1).copy()).astype(np.float64)
+            covariance = (block @ block.transpose(0, 2, 1).copy()).astype(np.float64, copy=False)
             covariance[:, along, along] += noise[rows[first]]
-            self._log_determinant[groups] = np.linalg.slogdet(covariance)[1][like]
-            inverse = np.linalg.inv(covariance).astype(noise.dtype)[like]
+            inverse, log_determinant = _inverted(covariance)
+            inverse, self._log_determinant[groups] = (
+                inverse.astype(noise.dtype, copy=False)[like],
+                log_determinant[like],
+            )
             precision[rows] = inverse[:, along, along]
             self._blocks.append((rows, inverse))
         self.precision = precision[:-1]  # of each result, given the others of its group
@@ -102,6 +105,21 @@ class Joint:
         pull = self.tightness(self.distance(residuals, solved))[self.group] * solved
         factors = sum_by(self.group, solved * loadings, len(self.sizes))[self.group]
         return -pull, both[:, 1:] - pull * factors, (self.precision[:, None] - pull * solved) / 2
+
+
+def _inverted(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverses and log determinants. Many small matrices go twice as fast by halves as one by one in LAPACK."""
+    if covariance.size < _MANY:
+        return np.linalg.inv(covariance), np.linalg.slogdet(covariance)[1]
+    if not (half := covariance.shape[1] // 2):
+        return 1 / covariance, np.log(covariance[:, 0, 0])
+    first, of_first = _inverted(covariance[:, :half, :half])
+    slopes = covariance[:, half:, :half] @ first
+    rest, of_rest = _inverted(covariance[:, half:, half:] - slopes @ covariance[:, :half, half:])
+    inverse, cross = np.empty(covariance.shape), -(rest @ slopes)
+    inverse[:, :half, :half], inverse[:, half:, half:] = first - slopes.transpose(0, 2, 1) @ cross, rest
+    inverse[:, half:, :half], inverse[:, :half, half:] = cross, cross.transpose(0, 2, 1)
+    return inverse, of_first + of_rest
 
 
 def _distinct(rows: np.ndarray, kinds: np.ndarray | None) -> tuple[np.ndarray | slice, np.ndarray | slice]:

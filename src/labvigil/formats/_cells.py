@@ -27,7 +27,7 @@ def matches(text: pl.Series, pattern: str) -> set[bool]:
     """Whether the cells match: true if any does, and false if any does not. Nulls do neither."""
     if len(text) <= _FEW:
         return {bool(re.search(pattern, cell)) for cell in set(text.to_list()) if cell is not None}
-    return set(text.str.contains(pattern).drop_nulls().unique())
+    return set(text.unique().str.contains(pattern).drop_nulls().unique())
 
 
 def nulls(count: int) -> pl.Series:

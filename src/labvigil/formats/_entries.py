@@ -127,6 +127,8 @@ def _fields(cells: pl.DataFrame, roles: _Roles, sheet: Sheet, settings: Settings
     controls |= {name for name in worded if words.is_control(name)}
     nobodies |= {name for name in worded if words.is_nobody(name)}
     kind = mapped(text("specimen_type"), lambda t: words.specimen_type(t, settings.blood_types))
+    in_years = _column(cells, roles, "age").dtype.is_numeric()
+    age = number("age") if in_years else mapped(text("age"), words.age, pl.Float64)
     indices: list[Role] = ["haemolysis_index", "icterus_index", "lipaemia_index"]
     graded = (
         pl.when(mapped(text(role), words.is_graded_present, pl.Boolean)).then(pl.lit(name))
@@ -140,7 +142,7 @@ def _fields(cells: pl.DataFrame, roles: _Roles, sheet: Sheet, settings: Settings
         ward=text("ward"),
         analyser=text("analyser"),
         sex=mapped(text("sex"), words.sex),
-        age=pl.coalesce(mapped(text("age"), words.age, pl.Float64), "age"),
+        age=pl.coalesce(age, "age"),
         specimen_type=kind,
         type_text=text("specimen_type"),
         comment=text("comment"),
@@ -161,7 +163,7 @@ def _fields(cells: pl.DataFrame, roles: _Roles, sheet: Sheet, settings: Settings
         .when(pl.col("collected_at").is_null())
         .then(pl.lit("no readable collection time"))
     )
-    return fields.with_columns(pl.when(pl.col("age") < _OLDEST).then("age"), left_out=unplaced)
+    return fields.with_columns(pl.when(pl.col("age").is_between(0, _OLDEST, "left")).then("age"), left_out=unplaced)
 
 
 def _refuse_rounded_ids(*columns: pl.Series) -> None:

@@ -17,7 +17,6 @@ from labvigil.results.table import RESULTS, conform, hours
 
 MESSAGES = -1  # files of messages are one feed, in which two tests of one name must stay apart
 _USABLE = pl.col("left_out").is_null()
-_BY_SPECIMEN = bucket(given_id().str.replace(r"#\d+#*$", ""))  # with any id that one of them could be given
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,9 @@ def enter(shelf: Shelf, settings: Settings, merged: pl.DataFrame, cells: Slice) 
         pl.lit(MESSAGES if sheet.messages else cells.number, pl.Int32),
     )
     entries = entries.with_columns(pl.col("patient_id").replace(merged["old"], merged["new"]), feed=feed)
-    return Entered(shelf.put(entries, _BY_SPECIMEN), account, tests_in(entries).with_columns(feed=feed))
+    ids = given_id() if entries["specimen_id"].has_nulls() else pl.col("specimen_id")
+    by_specimen = bucket(ids.str.replace(r"#\d+#*$", ""))  # with any id that one of them could be given
+    return Entered(shelf.put(entries, by_specimen), account, tests_in(entries).with_columns(feed=feed))
 
 
 @dataclass(frozen=True)

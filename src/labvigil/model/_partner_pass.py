@@ -21,11 +21,15 @@ from labvigil.results.shelf import BY_PATIENT, BY_TIME, KEYS_AN_HOUR, Piece, She
 from labvigil.results.table import BY_RULE, hours
 
 _DRAW = ["patient_id", "hours"]
-_NEEDS = pl.Schema({"block": pl.Int64, "patient_id": pl.String})
+_NEEDS = pl.Schema({"block": pl.Int64, "patient_id": pl.String, "until": pl.Float64})
+_ROUNDING = 1e-6  # hours
 _SUSPECT = (
     (pl.col("status") == "flagged")
     & pl.col("wrong_blood").is_not_null()
-    & ~pl.col("cause").is_in(["sample_type", *BY_RULE])
+    & (
+        ~pl.col("cause").is_in(["contamination", "sample_type", *BY_RULE])
+        | pl.col("runner_up").eq_missing("wrong_blood")
+    )
 )
 
 
@@ -56,7 +60,9 @@ def with_partners(
         (place, low, high, parts_of(findings, [low - margin, high + margin])[0])
         for place, (low, high) in enumerate(pairwise(cuts))
     ]
-    planned = workspace.map("Finding neighbours", partial(_blocks, workspace.shelf, workspace.part), spans)
+    planned = workspace.map(
+        "Finding neighbours", partial(_blocks, workspace.shelf, workspace.part / workspace.shares), spans
+    )
     needs, chosen = [piece for piece, _ in planned], {block: ids for _, own in planned for block, ids in own.items()}
     if not chosen:
         return FINDINGS.to_frame()
@@ -64,7 +70,7 @@ def with_partners(
     gathered = workspace.map("Gathering neighbours", partial(_gathered, workspace.shelf), parts)
     histories, events = (parts_of(pieces, [*chosen, np.inf]) for pieces in zip(*gathered, strict=True))
     blocks = list(zip(histories, events, chosen.values(), strict=True))
-    revised = workspace.map("Looking for partners in other parts", partial(_again, panel), blocks)
+    revised = workspace.judge("Looking for partners in other parts", partial(_again, panel), blocks)
     discard([*needs, *(piece for pair in gathered for piece in pair)])
     return pl.concat(revised)
 
@@ -72,7 +78,7 @@ def with_partners(
 def _blocks(
     shelf: Shelf, most: float, span: tuple[int, float, float, pl.LazyFrame]
 ) -> tuple[Piece, dict[int, list[str]]]:
-    """The patients that each block needs, with up to about `most` results, and the specimens that it is to screen."""
+    """The patients that each block needs, who have up to about `most` results, and the specimens that it screens."""
     place, low, high, part = span
     own = _SUSPECT & BY_TIME.is_between(low, high, "left")
     tubes = loaded(part.select(*_DRAW, "specimen_id", "ward", "results", suspect=own))
@@ -83,7 +89,7 @@ def _blocks(
         .agg(pl.first("results"), pl.col("suspect").any())
         .sort("ward", "hours", "patient_id")
     )
-    block, needs, chosen, size = place * 2**24, dict[int, set[str]](), dict[int, list[str]](), 0
+    block, needs, chosen, size = place * 2**24, dict[int, dict[str, float]](), dict[int, list[str]](), 0
     for ward in draws.filter(pl.col("suspect").any().over("ward")).partition_by("ward"):
         times, patients, sizes = ward["hours"].to_numpy(), ward["patient_id"].to_list(), ward["results"].to_list()
         for at in ward["suspect"].arg_true():
@@ -91,19 +97,22 @@ def _blocks(
                 continue
             if size > most:
                 block, size = block + 1, 0
-            near, present = neighbourhood(times, times[at]), needs.setdefault(block, set())
+            near, present = neighbourhood(times, times[at]), needs.setdefault(block, {})
             size += sum(
                 count for name, count in set(zip(patients[near], sizes[near], strict=True)) if name not in present
             )
-            present.update(patients[near])
+            for name, time in zip(patients[near], times[near], strict=True):
+                present[name] = max(time, present.get(name, time))
             chosen.setdefault(block, []).extend(ids)
-    table = pl.DataFrame([(block, name) for block, names in needs.items() for name in names], _NEEDS, orient="row")
+    table = pl.DataFrame([(block, *need) for block, own in needs.items() for need in own.items()], _NEEDS, orient="row")
     return shelf.put(table, BY_PATIENT), chosen
 
 
 def _gathered(shelf: Shelf, part: tuple[pl.LazyFrame, ...]) -> list[Piece]:
     needs, *tables = map(loaded, part)
-    return [shelf.put(table.join(needs, on="patient_id", maintain_order="left"), pl.col("block")) for table in tables]
+    results, events = (table.join(needs, on="patient_id", maintain_order="left") for table in tables)
+    results = results.filter(hours() <= pl.col("until") + _ROUNDING)  # nothing depends on later ones
+    return [shelf.put(table.drop("until"), pl.col("block")) for table in (results, events)]
 
 
 def _again(panel: Panel, block: tuple[pl.LazyFrame, pl.LazyFrame, list[str]]) -> pl.DataFrame:

@@ -74,7 +74,13 @@ def train_for_monitoring(
 
 
 def _expectation(
-    results: pl.DataFrame, context: pl.DataFrame, settings: Settings, seed: int, rng: np.random.Generator, *, quick: bool
+    results: pl.DataFrame,
+    context: pl.DataFrame,
+    settings: Settings,
+    seed: int,
+    rng: np.random.Generator,
+    *,
+    quick: bool,
 ) -> tuple[Outlook, float]:
     """The expectation on the training results, and their share of all the results."""
     sample = results.filter(random_patients(_MOST_RESULTS / max(results.height, 1), seed))

@@ -77,7 +77,7 @@ def _in_parts(
         model.manifest.scope.doubted_units(loaded(results.each[0]), settings.catalogue),
     )
     work = partial(_points, workspace.shelf, model, settings, folds, doubted)
-    judged = workspace.map("Judging results", work, list(zip(results.each, context, strict=True)))
+    judged = workspace.judge("Judging results", work, results.shared_out(context))
     asked, points = [piece for piece, _, _ in judged], [piece for _, piece, _ in judged if piece]
     cuts, tell = cuts_of(asked, workspace.part), listener.get()
     watched, alarms, reruns = Watched(model.id), ALARMS.to_frame(), RERUNS.to_frame()

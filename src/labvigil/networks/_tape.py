@@ -66,11 +66,11 @@ class Tape:
         return self._step(sum_by(index, x.value, count), lambda g: x.receive(g.take(index, 0)))
 
     def add(self, *terms: Node, rectify: bool = False) -> Node:
-        total = terms[0].value.copy()
-        for term in terms[1:]:
+        total = terms[0].value + terms[1].value if len(terms) > 1 else terms[0].value.copy()
+        for term in terms[2:]:
             total += term.value
         if rectify:
-            total *= total > 0
+            np.maximum(total, 0, out=total)
 
         def back(gradient: np.ndarray) -> None:
             passed = gradient * (total > 0) if rectify else gradient

@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from labvigil.results.shelf import BY_TIME, Piece, Shelf, cuts_of, discard, loaded, parts_of, whole
+from labvigil.results.shelf import BY_PATIENT, BY_TIME, Piece, Shelf, cuts_of, discard, loaded, parts_of, whole
 from labvigil.results.table import RESULTS, hours
 from labvigil.results.workspace import Workspace
 
@@ -35,6 +35,14 @@ class Parts:
     def beside(self, pieces: Sequence[Piece]) -> list[pl.LazyFrame]:
         """For each part, its patients' rows of a table that was shelved BY_PATIENT."""
         return parts_of(pieces, self.cuts)
+
+    def shared_out(self, context: Sequence[pl.LazyFrame]) -> list[tuple[pl.LazyFrame, pl.LazyFrame]]:
+        """Each part with its context, in the workspace's `shares`."""
+        parts, count = list(zip(self.each, context, strict=True)), self.workspace.shares if len(self.pieces) > 1 else 1
+        if count == 1:
+            return parts
+        shares = [BY_PATIENT % count == place for place in range(count)]
+        return [(results.filter(share), events.filter(share)) for results, events in parts for share in shares]
 
     def in_order(self) -> pl.LazyFrame:
         if len(self.pieces) == 1:

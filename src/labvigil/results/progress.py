@@ -1,19 +1,28 @@
 """Long work, spread over the cores, with its progress told to whoever listens."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
+from functools import cache
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_MOST_THREADS = 8
+_MOST_CORES = 8
+ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), "1")  # for a process
 
 # Called with a label, the steps done and the steps in all.
 listener: ContextVar[Callable[[str, int, int], None]] = ContextVar("listener", default=lambda *_: None)
+
+
+@cache
+def cores() -> int:
+    """To use, of those that a container or the scheduler allows."""
+    from loky import cpu_count
+
+    return min(cpu_count(), _MOST_CORES)
 
 
 def each(label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
@@ -22,7 +31,7 @@ def each(label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -
         return [work(item) for item in items]
     tell, done = listener.get(), []
     tell(label, 0, len(items))
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    pool = ThreadPoolExecutor(cores())
     try:
         with threadpool_limits(1, "blas"):
             for result in pool.map(work, items):

@@ -13,7 +13,7 @@ import polars as pl
 
 from labvigil.results.cluster import Cluster
 from labvigil.results.errors import InputError
-from labvigil.results.progress import listener
+from labvigil.results.progress import cores, listener
 from labvigil.results.shelf import Shelf
 
 _Item = TypeVar("_Item")
@@ -81,3 +81,16 @@ class Workspace:
             done.append(work(item))
         tell(label, len(done), len(items))
         return done
+
+    @property
+    def shares(self) -> int:
+        """Into which a part is divided for `judge`, so that those in hand together take the memory of one."""
+        return cores() if self.shelf.folder and not self._cluster else 1
+
+    def judge(self, label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+        """As `map`, for work with a model."""
+        if min(self.shares, len(items)) < 2:
+            return self.map(label, work, items)
+        from labvigil.results.processes import in_processes
+
+        return in_processes(label, work, items)

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 
-from labvigil.service import ONE_THREAD
+from labvigil.results.progress import ONE_THREAD
 from labvigil.service.faults import LOG_FORMAT
 from labvigil.service.store import Database
 
