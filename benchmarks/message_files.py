@@ -15,8 +15,8 @@ from labvigil.results.workspace import Workspace
 
 def numbers_in(path):
     """Every result that is one number, used or not."""
-    inbox = Inbox(Settings(), Workspace())
-    inbox.take(path.name, [decode(path.read_bytes())])
+    inbox, text = Inbox(Settings(), Workspace()), decode(path.read_bytes())
+    inbox.take(path.name, inbox.kind_of(text), [text])
     return read_entries(next(inbox.emptied()[0]), Settings())[0].drop_nulls("value")
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import gzip
+import json
 
 import polars as pl
 import pytest
@@ -12,6 +13,7 @@ from polars.testing import assert_frame_equal
 
 import labvigil
 from labvigil.formats import _blocks, _sheets
+from labvigil.formats.messages import _inbox
 from labvigil.simulation.bias import with_bias
 from labvigil.simulation.hospital import simulate_hospital
 
@@ -60,6 +62,27 @@ def messages(results):
     return as_hl7(results.head(12_000)) + merge
 
 
+def bulk_export(results):
+    """Each type in turn, so that every reference leads to another block."""
+    results, link = results.head(6000), lambda kind, name: {"reference": f"{kind}/{name}"}
+    resources = [
+        {"resourceType": "Observation", "id": str(row["index"]), "code": {"text": row["analyte"]}}
+        | {"valueQuantity": {"value": row["value"], "unit": row["unit"]}}
+        for row in results.with_row_index().iter_rows(named=True)
+    ]
+    tubes = results.with_row_index().group_by("specimen_id", "patient_id", "collected_at", maintain_order=True)
+    resources += [
+        {"resourceType": "DiagnosticReport", "id": tube, "subject": link("Patient", f"of-{patient}")}
+        | {"effectiveDateTime": at.isoformat(), "result": [link("Observation", row) for row in rows]}
+        for tube, patient, at, rows in tubes.agg("index").rows()
+    ]
+    resources += [
+        {"resourceType": "Patient", "id": f"of-{patient}", "identifier": [{"value": patient}]}
+        for patient in results["patient_id"].unique()
+    ]
+    return "\r\n".join(map(json.dumps, resources))
+
+
 FILES = {
     "long.csv.gz": lambda results, path: path.write_bytes(gzip.compress(untidy(results).write_csv().encode())),
     "long.parquet": lambda results, path: untidy(results).write_parquet(path),
@@ -77,6 +100,16 @@ def test_a_file_read_in_parts_is_the_file_read_whole(name, month, request, tmp_p
     assert_frame_equal(parted.results, whole.results)
     assert_frame_equal(parted.left_out, whole.left_out, check_row_order=False)
     assert (parted.notes, parted.sheets, parted.census) == (whole.notes, whole.sheets, whole.census)
+
+
+def test_references_are_followed_across_the_blocks_of_a_bulk_export(month, small, saved, monkeypatch):
+    monkeypatch.setattr(_inbox, "_RESOURCES_AT_ONCE", 1000)
+    text, columns = bulk_export(month.results), ["patient_id", "specimen_id", "collected_at", "analyte", "value"]
+    parted = labvigil.read(saved(text, "bulk.ndjson"), settings=small, in_parts=True)
+    assert len(parted.parts.pieces) > 1
+    assert_frame_equal(parted.results[columns], month.results.head(6000)[columns], check_row_order=False)
+    with pytest.raises(labvigil.InputError, match=f"line {len(text.splitlines())} is not valid JSON"):
+        labvigil.read(saved(text[:-5], "cut.ndjson"), settings=small, in_parts=True)
 
 
 @given(st.lists(st.text('a,"\n', max_size=8), min_size=1, max_size=30), st.integers(1, 40))

@@ -51,6 +51,18 @@ def recut(name: str, first: bytes, rest: Iterator[bytes], *, messages: bool) -> 
     yield pending
 
 
+def recut_json(name: str, first: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
+    """The same bytes, cut between documents: only there can one line end with a brace and the next start with one."""
+    pending = [first]
+    for block in rest:
+        if end := max(pending[-1].rfind(gap) for gap in (b"}\n{", b"}\r\n{")) + 1:
+            yield b"".join([*pending[:-1], pending[-1][:end]])
+            pending = [pending[-1][end:]]
+        pending.append(block)
+        check_size(name, sum(map(len, pending)))
+    yield b"".join(pending)
+
+
 def _last_message(data: bytes) -> int:
     start = len(data)
     while (start := data.rfind(b"MSH", 1, start)) > 0:

@@ -1,6 +1,7 @@
 """Exports to one results table."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import groupby
@@ -92,8 +93,9 @@ def _entered(
                 else:
                     notes.append(f"{block.name} was not read: it has no patient and collection-time columns.")
 
-    slices = sliced(tables(), workspace, lambda sheet: results_in_a_row(sheet, settings))
-    messages, context, merged, remarks = inbox.emptied()
+    with closing(inbox):
+        slices = sliced(tables(), workspace, lambda sheet: results_in_a_row(sheet, settings))
+        messages, context, merged, remarks = inbox.emptied()
     slices += [replace(one, number=~one.number) for one in sliced(messages, workspace, lambda _: 1)]
     moves = pl.DataFrame(list(merged.items()), {"old": pl.String, "new": pl.String}, orient="row")
     entered = workspace.map("Reading", partial(stages.enter, workspace.shelf, settings, moves), slices)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import polars as pl
 
-from labvigil.formats._blocks import check_size, joined, recut, unpacked
+from labvigil.formats._blocks import check_size, joined, recut, recut_json, unpacked
 from labvigil.formats._cells import as_text
 from labvigil.results.errors import InputError
 from labvigil.results.settings import decode
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 Source: TypeAlias = "str | PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
 # Says what a row lacks to be the header, or returns None if it is the header.
 HeaderTest = Callable[[Sequence[str]], str | None]
+Kind = Literal["hl7", "fhir"]
 
 MOST_COLUMNS = 5_000
 _HEADER_WITHIN = 50  # rows
@@ -49,10 +50,10 @@ class Sheet:
 
 
 class Messages(Protocol):
-    def take(self, name: str, texts: Iterable[str]) -> None:
-        """A file of FHIR whole, or one of HL7 in blocks."""
+    def take(self, name: str, kind: Kind, texts: Iterable[str]) -> None:
+        """A file, in blocks."""
 
-    def kind_of(self, start: str) -> Literal["hl7", "fhir"] | None: ...
+    def kind_of(self, start: str) -> Kind | None: ...
 
 
 def read_sheets(source: Source, lacks: HeaderTest, encoding: str | None) -> list[Sheet]:
@@ -94,11 +95,16 @@ def _blocks(
         yield from _workbook(path.name, joined(path, first, rest), lacks)
     else:
         kind = inbox and inbox.kind_of(decode(first[:_OPENING], encoding))
-        indivisible = kind == "fhir" or b"\0" in first[:_OPENING]  # UTF-16 cannot be cut at a byte
-        blocks = [joined(path, first, rest)] if indivisible else recut(path.name, first, rest, messages=bool(kind))
+        blocks: Iterable[bytes]
+        if b"\0" in first[:_OPENING]:  # UTF-16 cannot be cut at a byte
+            blocks = [joined(path, first, rest)]
+        elif kind == "fhir":
+            blocks = recut_json(path.name, first, rest)
+        else:
+            blocks = recut(path.name, first, rest, messages=bool(kind))
         texts = (decode(block, encoding) for block in blocks)
         if inbox and kind:
-            inbox.take(path.name, texts)
+            inbox.take(path.name, kind, texts)
         else:
             yield from _delimited(path.name, texts, lacks)
 

@@ -55,17 +55,23 @@ class Shelf:
         distinct, starts = np.unique(keys[order], return_index=True)
         return Piece(self.written(table[order]), distinct, np.append(starts, table.height))
 
-    def written(self, table: pl.DataFrame) -> Path:
+    def new_file(self) -> Path:
         assert self.folder
-        path = self.folder / f"{token_hex(12)}.parquet"
+        return self.folder / token_hex(12)
+
+    def written(self, table: pl.DataFrame) -> Path:
+        path = self.new_file()
         try:
             table.write_parquet(path, compression="lz4", statistics=False, row_group_size=_ROW_GROUP)
         except (OSError, pl.exceptions.ComputeError) as error:
-            raise InputError(
-                f"{self.folder.parent}: the scratch files could not be written ({error}). In settings, under [scale], "
-                "name as scratch a folder with more room."
-            ) from error
+            raise self.no_room(error) from error
         return path
+
+    def no_room(self, error: Exception) -> InputError:
+        return InputError(
+            f"{self.folder and self.folder.parent}: the scratch files could not be written ({error}). "
+            "In settings, under [scale], name as scratch a folder with more room."
+        )
 
 
 def cuts_of(pieces: Sequence[Piece], most: float) -> list[float]:

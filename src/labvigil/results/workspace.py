@@ -50,16 +50,16 @@ class Workspace:
         held = Held(table)
         self._held = [(kept, size) for kept, size in [*self._held, (weakref.ref(held), results)] if kept()]
         if self.shelf.folder or sum(size for _, size in self._held) > self.part:
-            self._open()
             for each in (kept() for kept, _ in self._held):
                 if each:
-                    each.content = self.shelf.written(each.load())
+                    each.content = self.on_disk().written(each.load())
             self._held = []
         return held
 
-    def _open(self) -> None:
+    def on_disk(self) -> Shelf:
+        """The shelf, which from now on has a folder."""
         if self.shelf.folder:
-            return
+            return self.shelf
         try:
             folder = Path(tempfile.mkdtemp(prefix="labvigil-", dir=self._scratch)).absolute()
         except OSError as error:
@@ -68,6 +68,7 @@ class Workspace:
         self.shelf = Shelf(folder)
         if self._cluster:
             self._cluster.check_shared(folder)
+        return self.shelf
 
     def map(self, label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         """`work` on each part. It may be run twice on one, or in another process, and changes nothing but new files."""

@@ -5,7 +5,8 @@ from typing import Any
 
 from labvigil.formats._vocabulary import VITAL_SIGN, not_a_blood_test
 from labvigil.formats.messages._events import context_kind, is_denied
-from labvigil.formats.messages._resources import MOST_NESTING, Resource, Resources, items, text
+from labvigil.formats.messages._json import MOST_NESTING, items, text
+from labvigil.formats.messages._resources import Resource, Resources
 from labvigil.formats.messages._rows import CONDITIONS, NOT_A_TEST, SPECIMEN_CODES, Event, Merge, Message, Patient, Row
 
 _LOINC, _CATEGORIES = "http://loinc.org", "/observation-category"
@@ -15,17 +16,15 @@ _VOID = ("cancelled", "entered-in-error")
 class Fhir:
     """Of a patient's ids, that of `authority` is preferred."""
 
-    def __init__(self, known: Resources, resources: list[Resource], authority: str | None) -> None:
+    def __init__(self, known: Resources, authority: str | None) -> None:
+        known.link()
         self._known, self._authority = known, authority
-        self._parents = {
-            member: resource
-            for resource in resources
-            for reference in items(resource.content, "result") + items(resource.content, "hasMember")
-            if (member := known.followed(resource, reference))
-        }
-        self._patients: dict[Resource, Patient] = {}
+        self._patients: dict[int, Patient] = {}
 
-    def read(self, resource: Resource) -> Message:
+    def read(self, numbers: range) -> Iterator[Message]:
+        return map(self._message, self._known.among(numbers))
+
+    def _message(self, resource: Resource) -> Message:
         message = Message([], [], [], [])
         if resource.type == "Patient":
             message.merges.extend(self._merges(resource))
@@ -57,7 +56,7 @@ class Fhir:
     def _rows(self, observation: Resource) -> Iterator[tuple[Row, str | None]]:
         """One for the Observation, and one for each of its components; with its kind, if it is context."""
         line, own = [observation], observation.content
-        while len(line) < MOST_NESTING and (parent := self._parents.get(line[-1])):
+        while len(line) < MOST_NESTING and (parent := self._known.parent_of(line[-1])):
             line.append(parent)
 
         def inherited(*paths: tuple[str, ...]) -> str:
@@ -125,16 +124,16 @@ class Fhir:
 
     def _identity(self, person: Resource) -> Patient:
         """By the medical record number, as exports and HL7 have it; failing that, by the resource's id."""
-        if person not in self._patients:
+        if person.number not in self._patients:
             ids = items(person.content, "identifier")
             usable = [one for one in ids if text(one, "system") == self._authority]
             usable += [one for one in ids if "MR" in items(one, "type", "coding", "code")]
             usable += ids if len(ids) == 1 else []
             numbers = (Patient(text(one, "value"), text(one, "system")) for one in usable if text(one, "value"))
             # The id of a contained patient means nothing outside its container.
-            own = "" if person in person.contained.values() else text(person.content, "id")
-            self._patients[person] = next(numbers, Patient(own))
-        return self._patients[person]
+            own = text(person.content, "id") if person.holder == person.number else ""
+            self._patients[person.number] = next(numbers, Patient(own))
+        return self._patients[person.number]
 
 
 def _id(reference: Any) -> str:

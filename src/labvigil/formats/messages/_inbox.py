@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Literal
 
 import polars as pl
 
-from labvigil.formats._sheets import Sheet
+from labvigil.formats._sheets import Kind, Sheet
 from labvigil.formats.messages._events import events_table
 from labvigil.formats.messages._fhir import Fhir
 from labvigil.formats.messages._hl7 import read_message
 from labvigil.formats.messages._identities import distinct_ids, survivors
-from labvigil.formats.messages._resources import Resource, Resources, is_fhir
+from labvigil.formats.messages._json import is_fhir
+from labvigil.formats.messages._resources import Resources
 from labvigil.formats.messages._rows import Event, Merge, Message, Patient, Row
 from labvigil.formats.messages._segments import is_hl7, messages_in
 from labvigil.formats.messages._tables import as_cells, rows_table
@@ -21,27 +21,31 @@ from labvigil.results.wording import counted
 from labvigil.results.workspace import Held, Workspace
 
 _WHO = ["patient_id", "authority"]
+_RESOURCES_AT_ONCE = 200_000
 
 
 class Inbox:
     def __init__(self, settings: Settings, workspace: Workspace) -> None:
-        self._settings, self._workspace, self._known = settings, workspace, Resources()
+        self._settings, self._workspace, self._known = settings, workspace, Resources(workspace)
         self._files: list[tuple[str, str, list[Held]]] = []
-        self._resources: list[tuple[str, list[Resource]]] = []
+        self._resources: list[tuple[str, range, int]] = []
         self._patients = set[Patient]()
         self._events: list[Event] = []
         self._merges: list[Merge] = []
         self._cancelled: list[str] = []
 
-    def kind_of(self, start: str) -> Literal["hl7", "fhir"] | None:
+    def close(self) -> None:
+        self._known.close()
+
+    def kind_of(self, start: str) -> Kind | None:
         return "hl7" if is_hl7(start) else "fhir" if is_fhir(start) else None
 
-    def take(self, name: str, texts: Iterable[str]) -> None:
+    def take(self, name: str, kind: Kind, texts: Iterable[str]) -> None:
+        if kind == "fhir":
+            self._resources.append((name, *self._known.add(name, texts)))
+            return
         count, blocks = 0, []
         for text in texts:
-            if is_fhir(text):
-                self._resources.append((name, self._known.add(name, text)))
-                return
             count += len(messages := list(messages_in(text)))
             blocks.append(self._held(read_message(message, self._settings.patient_authority) for message in messages))
         self._files.append((name, counted(count, "HL7 v2 message"), blocks))
@@ -60,11 +64,11 @@ class Inbox:
 
     def emptied(self) -> tuple[Iterator[Sheet], pl.DataFrame, dict[str, str], list[str]]:
         """A sheet for each file; the context; the id that each merged patient now goes by; and notes for the user."""
-        everything = [resource for _, resources in self._resources for resource in resources]
-        fhir = Fhir(self._known, everything, self._settings.patient_authority)
-        for name, resources in self._resources:
-            observations = counted(sum(resource.type == "Observation" for resource in resources), "FHIR observation")
-            self._files.append((name, observations, [self._held(map(fhir.read, resources))]))
+        fhir = Fhir(self._known, self._settings.patient_authority)
+        for name, numbers, observations in self._resources:
+            starts = range(0, max(len(numbers), 1), _RESOURCES_AT_ONCE)
+            blocks = [self._held(fhir.read(numbers[start : start + _RESOURCES_AT_ONCE])) for start in starts]
+            self._files.append((name, counted(observations, "FHIR observation"), blocks))
         seen = [*self._patients, *(Patient(*event[:2]) for event in self._events), *chain(*self._merges)]
         ids = distinct_ids(seen, self._settings)
         merged = survivors(((ids[old], ids[new]) for old, new in self._merges), self._settings)

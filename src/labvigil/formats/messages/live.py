@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import closing
 from datetime import datetime, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -17,6 +18,7 @@ from labvigil.formats.messages.plain import read_submission
 from labvigil.results.errors import InputError
 from labvigil.results.settings import Settings, decode
 from labvigil.results.table import TREATMENTS
+from labvigil.results.workspace import Workspace
 
 Form = Literal["hl7", "fhir", "json"]
 MOST_BYTES, MOST_ROWS, LONGEST_NAME = 16 * 2**20, 20_000, 200
@@ -71,11 +73,10 @@ def _parsed(form: Form, text: str, authority: str | None) -> Message:
     if form == "json":
         return read_submission(text)
     if form == "fhir":
-        known = Resources()
-        resources = known.add("The body", text)
-        if not resources:
-            raise InputError("It holds no Observation, Procedure or Patient.")
-        return Message.joined(map(Fhir(known, resources, authority).read, resources))
+        with closing(Resources(Workspace())) as known:
+            if not (numbers := known.add("The body", [text])[0]):
+                raise InputError("It holds no Observation, Procedure or Patient.")
+            return Message.joined(Fhir(known, authority).read(numbers))
     if text.count("\r") + text.count("\n") > _MOST_SEGMENTS:
         raise InputError(f"It has over {_MOST_SEGMENTS:,} segments. Send them in several messages.")
     if not is_hl7(text) or not (messages := list(messages_in(text + "\r"))):  # its frame shows that it is whole
