@@ -37,6 +37,18 @@ def test_the_joint_density_is_scipys_multivariate_t(sizes):
         assert density == pytest.approx(multivariate_t(shape=shape, df=FREEDOM).logpdf(residuals[rows, 0]))
 
 
+@pytest.mark.parametrize("size", [1, 3, 9, 23])
+def test_many_groups_at_once_have_the_densities_that_they_have_alone(size):
+    rng, count = np.random.default_rng(size), 4000 // size
+    forecast, residuals = random_forecast(count * size, rng), rng.normal(size=(count * size, 1))
+    together = Joint(forecast, np.full(count, size)).log_density_at(residuals)
+    for group in (0, count - 1):
+        rows = np.arange(size) + group * size
+        assert together[group] == pytest.approx(
+            Joint(forecast.take(rows), np.array([size])).log_density_at(residuals[rows])[0]
+        )
+
+
 def test_the_joint_gradients_match_finite_differences():
     rng, sizes = np.random.default_rng(1), np.array([5, 1, 3])
     forecast, scores = random_forecast(9, rng), rng.normal(size=(9, 1))

@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 import labvigil
 from labvigil.formats import _blocks, _sheets
 from labvigil.formats.messages import _inbox
+from labvigil.model import _state
 from labvigil.simulation.bias import with_bias
 from labvigil.simulation.hospital import simulate_hospital
 
@@ -164,3 +165,21 @@ def test_monitoring_in_parts_gives_the_same_signals_and_one_alarm_for_a_long_fau
     assert_frame_equal(parted.reruns, whole.reruns, check_row_order=False)
     assert whole.reruns.filter(analyte="sodium").height > 100
     assert parted.charted["results"].sum() == whole.monitored[0]
+
+
+def test_a_large_input_carries_a_state_on_as_a_whole_stream_would(month, model, small, tmp_path, monkeypatch):
+    monkeypatch.setattr(_state, "_PIECE_RESULTS", 3000)
+    results, small["scale"]["part_results"] = month.results, 10_000
+    late = pl.col("collected_at") > results["collected_at"].quantile(0.8, "lower")
+    shared = {"model": model, "context": month.context}
+    # The first run has one specimen under the wrong patient, and the second corrects it.
+    corrected = pl.col("specimen_id") == results.filter(~late)["specimen_id"][-1]
+    patient = pl.when(corrected).then(pl.lit("X")).otherwise("patient_id")
+    mistaken = results.filter(~late).with_columns(patient_id=patient)
+    first = labvigil.survey(mistaken, state=tmp_path / "state", settings=small, **shared)
+    second = labvigil.survey(results.filter(late | corrected), state=tmp_path / "state", settings=small, **shared)
+    whole = labvigil.monitor(results, **shared)
+    assert len(first.state.pieces) > 3
+    assert_frame_equal(second.signals.filter(~corrected), whole.filter(late), abs_tol=1e-6)
+    kept, _ = second.state.of(pl.concat([results["patient_id"], pl.Series(["X"])]))
+    assert kept.height == results.height

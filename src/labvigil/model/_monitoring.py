@@ -101,16 +101,23 @@ def monitor_with(
     results: pl.DataFrame,
     context: pl.DataFrame,
     settings: Settings,
-    state: State | None = None,
     folds: pl.DataFrame | None = None,
 ) -> Monitoring:
-    """Carry on from `state`, if given. With `folds`, the training patients' own, each is judged out of fold."""
-    state, news = (state or State.empty(model.id)).with_results(results, context)
-    histories, events = (
-        table.join(news, on="patient_id", how="semi", maintain_order="left") for table in (state.results, state.context)
-    )
-    run = monitor_news(model, state.watched, REACH, histories, events, news, results, settings, folds)
+    """With `folds`, the training patients' own, each is judged out of fold."""
+    return monitor_news(model, Watched(model.id), REACH, results, context, all_new(results), results, settings, folds)
+
+
+def monitor_from(
+    state: State, model: Model, results: pl.DataFrame, context: pl.DataFrame, settings: Settings
+) -> Monitoring:
+    state, news = state.with_results(results, context)
+    run = monitor_news(model, state.watched, REACH, *state.of(news["patient_id"]), news, results, settings)
     return replace(run, taken_in=state)
+
+
+def all_new(results: pl.DataFrame) -> pl.DataFrame:
+    """As `news`."""
+    return results.select(pl.col("patient_id").unique(), since=float("-inf"))
 
 
 def monitor_news(

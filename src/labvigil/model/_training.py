@@ -18,7 +18,7 @@ from labvigil.results.settings import Settings
 from labvigil.results.shelf import loaded
 
 FEWEST_PATIENTS = 20
-_MOST_RESULTS = 2_000_000  # beyond this, a random sample of patients teaches as much
+_MOST_RESULTS = 1_500_000  # beyond this, a random sample of patients teaches as much
 
 
 class TooLittleDataError(InputError):

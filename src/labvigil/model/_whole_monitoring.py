@@ -1,26 +1,36 @@
 """Monitor a whole input: residuals patient by patient, and then the signals in order of time."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from itertools import pairwise
 
-import numpy as np
 import polars as pl
 
 from labvigil.drift.alarms import ALARMS, RERUNS
 from labvigil.drift.points import STREAM
 from labvigil.drift.watched import Watched
 from labvigil.model._model import Model
-from labvigil.model._monitoring import Monitoring, fresh_points, monitor_with, unmonitored, weighed_in
+from labvigil.model._monitoring import (
+    Monitoring,
+    all_new,
+    fresh_points,
+    monitor_from,
+    monitor_with,
+    unmonitored,
+    weighed_in,
+)
 from labvigil.model._state import REACH, State
 from labvigil.model._training import TooLittleDataError, learning_from, train_for_monitoring
 from labvigil.results.parts import ORDER, Parts
-from labvigil.results.progress import listener
+from labvigil.results.progress import in_turn
 from labvigil.results.settings import Settings
 from labvigil.results.shelf import BY_TIME, Piece, Shelf, compact, cuts_of, discard, loaded, parts_of, whole
-from labvigil.results.table import hours
+from labvigil.results.table import TREATMENTS, hours
 from labvigil.results.workspace import Workspace
 
 _NO_NEWS = pl.DataFrame(schema={"patient_id": pl.String, "since": pl.Float64})
+_WITH_HISTORIES = 4  # times a stretch's own results
 _CHARTED_OF_A_PART = 200  # signals of each stream
 
 
@@ -34,6 +44,7 @@ def monitor_whole(
 ) -> Monitoring:
     """Carry on from `state`, if given. Without a model, each patient is judged by networks that never saw them."""
     folds, notes = None, []
+    context = [part.filter(pl.col("kind").is_in(TREATMENTS)) for part in context]  # vital signs bear only on gas types
     if not model:
         sample, events, share = learning_from(results, context, seed)
         try:
@@ -45,11 +56,18 @@ def monitor_whole(
         notes = [
             "No model was given, so the limits were learnt from this export. A bias that fills most of it is not seen."
         ]
-    if state or len(results.pieces) == 1:
-        run = monitor_with(model, loaded(results.in_order()), loaded(pl.concat(context)), settings, state, folds)
+    if len(results.pieces) > 1:
+        runs = (
+            _carried_on(state, model, results, context, settings)
+            if state
+            else _in_two_passes(model, results, context, settings, folds)
+        )
+        run = _joined(runs, results.workspace)
+    elif state:
+        (run,) = _carried_on(state, model, results, context, settings)
     else:
-        run = _in_parts(model, results, context, settings, folds)
-    return replace(run, notes=notes + run.notes, taken_in=run.taken_in if state else None)
+        run = monitor_with(model, loaded(results.rows), loaded(pl.concat(context)), settings, folds)
+    return replace(run, notes=notes + run.notes)
 
 
 @dataclass(frozen=True)
@@ -69,38 +87,49 @@ class _InParts(Monitoring):
         return self.thinned
 
 
-def _in_parts(
+def _joined(runs: Iterable[Monitoring], workspace: Workspace) -> Monitoring:
+    """Runs on one stretch of time after another."""
+    alarms, reruns, notes = ALARMS.to_frame(), RERUNS.to_frame(), dict[str, None]()
+    signals, charted = list[Piece](), list[pl.DataFrame]()
+    for run in runs:
+        signals.append(workspace.shelf.put(run.signals))
+        notes |= dict.fromkeys(run.notes)
+        if run.points.height:
+            alarms, reruns = _restated(alarms, reruns, run)
+            charted.append(compact(_thinned(run.charted)))
+    last = {one.name: getattr(run, one.name) for one in fields(run)}
+    last |= {"rows": pl.concat(map(whole, signals)), "notes": list(notes)}
+    thinned = pl.concat(charted).sort(STREAM, maintain_order=True) if charted else pl.DataFrame()
+    return _InParts(**last, found=(alarms, reruns), thinned=thinned, workspace=workspace)
+
+
+def _carried_on(
+    state: State, model: Model, results: Parts, context: list[pl.LazyFrame], settings: Settings
+) -> Iterator[Monitoring]:
+    """As if each stretch were a run of its own."""
+    events = loaded(pl.concat(context))
+    for stretch in in_turn("Monitoring", results.by_time(results.workspace.part / _WITH_HISTORIES)):
+        yield (run := monitor_from(state, model, loaded(stretch), events, settings))
+        state = run.state or state
+
+
+def _in_two_passes(
     model: Model, results: Parts, context: list[pl.LazyFrame], settings: Settings, folds: pl.DataFrame | None
-) -> Monitoring:
-    workspace, doubted = (
-        results.workspace,
-        model.manifest.scope.doubted_units(loaded(results.each[0]), settings.catalogue),
-    )
+) -> Iterator[Monitoring]:
+    workspace, watched = results.workspace, Watched(model.id)
+    doubted = model.manifest.scope.doubted_units(loaded(results.each[0]), settings.catalogue)
     work = partial(_points, workspace.shelf, model, settings, folds, doubted)
     judged = workspace.judge("Judging results", work, results.shared_out(context))
     asked, points = [piece for piece, _, _ in judged], [piece for _, piece, _ in judged if piece]
-    cuts, tell = cuts_of(asked, workspace.part), listener.get()
-    watched, alarms, reruns = Watched(model.id), ALARMS.to_frame(), RERUNS.to_frame()
-    signals, charted = list[Piece](), list[pl.DataFrame]()
-    for place, part in enumerate(parts_of(asked, cuts)):
-        tell("Weighing signals", place, len(cuts) - 1)
-        fresh = loaded(parts_of(points, cuts[place : place + 2])[0].drop("key")) if points else pl.DataFrame()
-        run = weighed_in(model, watched, REACH, fresh, _NO_NEWS, loaded(part).sort(ORDER), settings)
-        signals.append(workspace.shelf.put(run.signals))
+    notes = [note for *_, own in judged for note in own]
+    for span in in_turn("Weighing signals", list(pairwise(cuts_of(asked, workspace.part)))):
+        fresh = loaded(parts_of(points, span)[0].drop("key")) if points else pl.DataFrame()
+        run = weighed_in(model, watched, REACH, fresh, _NO_NEWS, loaded(parts_of(asked, span)[0]).sort(ORDER), settings)
+        yield (run := replace(run, notes=notes))
         if run.points.height:
             watched = watched.after(run.points, run.alarms, REACH)
             watched = replace(watched, points=compact(watched.points), doubts=compact(watched.doubts))
-            alarms, reruns = _restated(alarms, reruns, run)
-            charted.append(_thinned(run.charted))
-    tell("Weighing signals", len(cuts) - 1, len(cuts) - 1)
     discard([*asked, *points])
-    last = {one.name: getattr(run, one.name) for one in fields(run)}
-    last |= {
-        "rows": pl.concat(map(whole, signals)),
-        "notes": list(dict.fromkeys(note for *_, notes in judged for note in notes)),
-    }
-    thinned = pl.concat(charted).sort(STREAM, maintain_order=True) if charted else pl.DataFrame()
-    return _InParts(**last, found=(alarms, reruns), thinned=thinned, workspace=workspace)
 
 
 def _points(
@@ -113,8 +142,7 @@ def _points(
 ) -> tuple[Piece, Piece | None, list[str]]:
     """A part's results and its points, both BY_TIME; and notes."""
     results, context = map(loaded, part)
-    news = results.select(pl.col("patient_id").unique(), since=-np.inf)
-    fresh, notes = fresh_points(model, results, context, news, settings, folds, doubted)
+    fresh, notes = fresh_points(model, results, context, all_new(results), settings, folds, doubted)
     asked = results.select("specimen_id", "analyte", "analyser", "collected_at", hours=hours())
     if fresh.is_empty():
         return shelf.put(asked, BY_TIME), None, notes

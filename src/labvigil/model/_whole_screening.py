@@ -14,7 +14,7 @@ from labvigil.model._partner_pass import Panel, with_partners
 from labvigil.model._screening import Screening
 from labvigil.model._training import TooLittleDataError, learning_from, train_model
 from labvigil.results.parts import Parts
-from labvigil.results.progress import listener
+from labvigil.results.progress import in_turn
 from labvigil.results.settings import Settings
 from labvigil.results.shelf import BY_TIME, Piece, Shelf, compact, cuts_of, discard, loaded, parts_of, whole
 from labvigil.results.table import hours, specimens_of
@@ -65,13 +65,11 @@ def _learnt(results: Parts, context: list[pl.LazyFrame], settings: Settings, see
     """Models, each with the patients that it never saw."""
     patients = pl.concat(loaded(part.select(pl.col("patient_id").unique())) for part in results.each).to_series().sort()
     patients = patients.gather(np.random.default_rng(seed).permutation(len(patients)))
-    count, tell, models = 2 if results.height > _RESULTS_AT_WHICH_HALF_SUFFICE else 4, listener.get(), []
-    for place in range(count):
-        tell("Models", place, count)
+    count, models = 2 if results.height > _RESULTS_AT_WHICH_HALF_SUFFICE else 4, []
+    for place in in_turn("Models", range(count)):
         theirs = pl.col("patient_id").is_in(patients.gather_every(count, place).implode())
         others, events, _ = learning_from(results, context, seed, ~theirs)
         models.append((train_model(others, events, settings, seed, quick=True), theirs))
-    tell("Models", count, count)
     return models
 
 

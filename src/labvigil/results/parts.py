@@ -45,15 +45,17 @@ class Parts:
         return [(results.filter(share), events.filter(share)) for results, events in parts for share in shares]
 
     def in_order(self) -> pl.LazyFrame:
+        return pl.concat(self.by_time(self.workspace.part))
+
+    def by_time(self, most: float) -> list[pl.LazyFrame]:
+        """In order, cut between collection times. An input of several parts gives about `most` results in each."""
         if len(self.pieces) == 1:
-            return self.rows
+            return self.each
         workspace = self.workspace
         pieces = workspace.map("Sorting", partial(_by_time, workspace.shelf), self.each)
-        ordered = workspace.map(
-            "Merging", partial(_ordered, workspace.shelf), parts_of(pieces, cuts_of(pieces, workspace.part))
-        )
+        ordered = workspace.map("Merging", partial(_ordered, workspace.shelf), parts_of(pieces, cuts_of(pieces, most)))
         discard(pieces)
-        return pl.concat(map(whole, ordered))
+        return list(map(whole, ordered))
 
     def sample(self, results: int, seed: int, among: pl.Expr | None = None) -> tuple[pl.DataFrame, float]:
         """Random patients with about so many results, in order, and their share of the whole table's."""

@@ -1,6 +1,6 @@
 """Long work, spread over the cores, with its progress told to whoever listens."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cache
@@ -23,6 +23,14 @@ def cores() -> int:
     from loky import cpu_count
 
     return min(cpu_count(), _MOST_CORES)
+
+
+def in_turn(label: str, items: Sequence[_Item]) -> Iterator[_Item]:
+    tell = listener.get()
+    for done, item in enumerate(items):
+        tell(label, done, len(items))
+        yield item
+    tell(label, len(items), len(items))
 
 
 def each(label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:

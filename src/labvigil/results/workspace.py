@@ -13,7 +13,7 @@ import polars as pl
 
 from labvigil.results.cluster import Cluster
 from labvigil.results.errors import InputError
-from labvigil.results.progress import cores, listener
+from labvigil.results.progress import cores, in_turn
 from labvigil.results.shelf import Shelf
 
 _Item = TypeVar("_Item")
@@ -76,12 +76,7 @@ class Workspace:
             return [work(item) for item in items]
         if self._cluster:
             return self._cluster.map(label, work, items)
-        tell, done = listener.get(), list[_Result]()
-        for item in items:
-            tell(label, len(done), len(items))
-            done.append(work(item))
-        tell(label, len(done), len(items))
-        return done
+        return [work(item) for item in in_turn(label, items)]
 
     @property
     def shares(self) -> int:

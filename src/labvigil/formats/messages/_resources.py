@@ -38,11 +38,11 @@ class Resources:
         self._workspace, self._count, self._on_disk = workspace, 0, False
         self._store = sqlite3.connect(":memory:")
         self._store.executescript(_TABLES)
-        self._numbered, self._named = (lru_cache(_REMEMBERED)(find) for find in (self._load, self._look_up))
+        self._numbered, self._named = lru_cache(_REMEMBERED)(self._load), lru_cache(_REMEMBERED)(self._look_up)
 
     def close(self) -> None:
         self._store.close()
-        self._numbered.cache_clear()
+        del self._numbered, self._named  # they refer back to this, and so would keep the workspace's folder
 
     def add(self, name: str, blocks: Iterable[str]) -> tuple[range, int]:
         """The numbers of the file's resources that bear on results, and how many are Observations."""
