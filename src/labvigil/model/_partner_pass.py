@@ -70,7 +70,7 @@ def with_partners(
     gathered = workspace.map("Gathering neighbours", partial(_gathered, workspace.shelf), parts)
     histories, events = (parts_of(pieces, [*chosen, np.inf]) for pieces in zip(*gathered, strict=True))
     blocks = list(zip(histories, events, chosen.values(), strict=True))
-    revised = workspace.judge("Looking for partners in other parts", partial(_again, panel), blocks)
+    revised = workspace.share_out("Looking for partners in other parts", partial(_again, panel), blocks)
     discard([*needs, *(piece for pair in gathered for piece in pair)])
     return pl.concat(revised)
 

@@ -119,7 +119,7 @@ def _in_two_passes(
     workspace, watched = results.workspace, Watched(model.id)
     doubted = model.manifest.scope.doubted_units(loaded(results.each[0]), settings.catalogue)
     work = partial(_points, workspace.shelf, model, settings, folds, doubted)
-    judged = workspace.judge("Judging results", work, results.shared_out(context))
+    judged = workspace.share_out("Judging results", work, results.shared_out(context))
     asked, points = [piece for piece, _, _ in judged], [piece for _, piece, _ in judged if piece]
     notes = [note for *_, own in judged for note in own]
     for span in in_turn("Weighing signals", list(pairwise(cuts_of(asked, workspace.part)))):

@@ -40,7 +40,7 @@ def screen_whole(
     panel = Panel(models, doubts, settings.model_copy(update={"real_dates": not obstacle}))
     alone = replace(panel, settings=settings.model_copy(update={"real_dates": False}))
     work = partial(_screened, workspace.shelf, alone if several else panel)
-    found = workspace.judge("Screening", work, results.shared_out(context))
+    found = workspace.share_out("Screening", work, results.shared_out(context))
 
     pieces = [one.piece for one in found]
     cuts = cuts_of(pieces, workspace.part / _WIDE)

@@ -1,4 +1,4 @@
-"""Parts worked on side by side on this machine. Judging is many short steps, which threads share out poorly."""
+"""Parts worked on side by side on this machine. Work of many short steps gains little from threads."""
 
 import os
 import signal

@@ -80,11 +80,11 @@ class Workspace:
 
     @property
     def shares(self) -> int:
-        """Into which a part is divided for `judge`, so that those in hand together take the memory of one."""
+        """Into which a part is divided for `share_out`, so that those in hand together take the memory of one."""
         return cores() if self.shelf.folder and not self._cluster else 1
 
-    def judge(self, label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-        """As `map`, for work with a model."""
+    def share_out(self, label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+        """As `map`, for work that is mostly Python and so gains from a process on each core."""
         if min(self.shares, len(items)) < 2:
             return self.map(label, work, items)
         from labvigil.results.processes import in_processes

@@ -10,6 +10,7 @@ from labvigil.formats.messages._resources import Resource, Resources
 from labvigil.formats.messages._rows import CONDITIONS, NOT_A_TEST, SPECIMEN_CODES, Event, Merge, Message, Patient, Row
 
 _LOINC, _CATEGORIES = "http://loinc.org", "/observation-category"
+_OF_THE_TEST = {"id", "identifier", "code", "valueQuantity", "valueString", "referenceRange", "interpretation", "text"}
 _VOID = ("cancelled", "entered-in-error")
 
 
@@ -20,6 +21,7 @@ class Fhir:
         known.link()
         self._known, self._authority = known, authority
         self._patients: dict[int, Patient] = {}
+        self._last: tuple[object, dict[str, str]] = None, {}
 
     def read(self, numbers: range) -> Iterator[Message]:
         return map(self._message, self._known.among(numbers))
@@ -58,6 +60,21 @@ class Fhir:
         line, own = [observation], observation.content
         while len(line) < MOST_NESTING and (parent := self._known.parent_of(line[-1])):
             line.append(parent)
+        # A tube's results mostly come one after another, and differ in nothing else.
+        about = {key: item for key, item in own.items() if key not in _OF_THE_TEST}
+        place = observation.bundle, observation.holder != observation.number and observation.holder
+        if (likeness := (about, place, [one.number for one in line[1:]])) != self._last[0]:
+            self._last = likeness, self._shared(line)
+        category, components = _other_category(own), items(own, "component")
+        for part in (own, *components):
+            test = _test(part)
+            heading = part is own and not test["value"] and (components or "hasMember" in own)
+            kind = context_kind(_codes(part), test["analyte"], vital=category == VITAL_SIGN)
+            yield Row(**self._last[1], **test, left_out=category or NOT_A_TEST * bool(heading)), kind
+
+    def _shared(self, line: list[Resource]) -> dict[str, str]:
+        """The fields that are not about the test, from an Observation and the panels and report above it."""
+        own = line[0].content
 
         def inherited(*paths: tuple[str, ...]) -> str:
             return next((found for one in line for path in paths if (found := text(one.content, *path))), "")
@@ -86,7 +103,7 @@ class Fhir:
         statuses = [text(one.content, "status") for one in line]
         notes = [*items(own, "note", "text"), *items(specimen, "note", "text"), _words(specimen, "condition")]
         notes += [CONDITIONS.get(text(coding, "code")) for coding in items(specimen, "condition", "coding")]
-        shared = {
+        return {
             "patient_id": patient.id,
             "authority": patient.authority,
             "specimen_id": next(filter(None, ids), ""),
@@ -103,12 +120,6 @@ class Fhir:
             "specimen_type": _words(specimen, "type") or SPECIMEN_CODES.get(material, material),
             "comment": ". ".join(note for note in notes if note and isinstance(note, str)),
         }
-        category, components = _other_category(own), items(own, "component")
-        for part in (own, *components):
-            test = _test(part)
-            heading = part is own and not test["value"] and (components or "hasMember" in own)
-            kind = context_kind(_codes(part), test["analyte"], vital=category == VITAL_SIGN)
-            yield Row(**shared, **test, left_out=category or NOT_A_TEST * bool(heading)), kind
 
     def _content(self, resource: Resource, reference: Any) -> dict[str, Any]:
         return found.content if (found := self._known.followed(resource, reference)) else {}

@@ -1,6 +1,8 @@
 """The messages and resources of one run. Merges and references cross files, so all are gathered first."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import polars as pl
@@ -16,12 +18,41 @@ from labvigil.formats.messages._rows import Event, Merge, Message, Patient, Row
 from labvigil.formats.messages._segments import is_hl7, messages_in
 from labvigil.formats.messages._tables import as_cells, rows_table
 from labvigil.results.settings import Settings
+from labvigil.results.shelf import Shelf
 from labvigil.results.table import CONTEXT, conform
 from labvigil.results.wording import counted
 from labvigil.results.workspace import Held, Workspace
 
 _WHO = ["patient_id", "authority"]
 _RESOURCES_AT_ONCE = 200_000
+_LENGTH_OF_A_RESULT = 80  # characters of HL7
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Some messages, read."""
+
+    rows: Held
+    patients: set[Patient]
+    rest: Message  # without the rows
+
+    @classmethod
+    def of(cls, messages: Iterable[Message], shelf: Shelf) -> "_Block":
+        rest = Message([], [], [], [])
+
+        def rows() -> Iterator[Row]:
+            for message in messages:
+                rest.events.extend(message.events)
+                rest.merges.extend(message.merges)
+                rest.cancelled.extend(message.cancelled)
+                yield from message.rows
+
+        table = rows_table(rows()).with_columns(pl.col(_WHO).fill_null(""))
+        return cls(Held(shelf.put(table).content), {Patient(*who) for who in table[_WHO].unique().rows()}, rest)
+
+
+def _from_hl7(shelf: Shelf, authority: str | None, unread: Held) -> _Block:
+    return _Block.of((read_message(message, authority) for message in unread.load()["message"]), shelf)
 
 
 class Inbox:
@@ -29,6 +60,7 @@ class Inbox:
         self._settings, self._workspace, self._known = settings, workspace, Resources(workspace)
         self._files: list[tuple[str, str, list[Held]]] = []
         self._resources: list[tuple[str, range, int]] = []
+        self._hl7: list[tuple[str, list[tuple[int, Held]]]] = []  # each block with its count of messages
         self._patients = set[Patient]()
         self._events: list[Event] = []
         self._merges: list[Merge] = []
@@ -44,31 +76,39 @@ class Inbox:
         if kind == "fhir":
             self._resources.append((name, *self._known.add(name, texts)))
             return
-        count, blocks = 0, []
+        blocks = []
         for text in texts:
-            count += len(messages := list(messages_in(text)))
-            blocks.append(self._held(read_message(message, self._settings.patient_authority) for message in messages))
-        self._files.append((name, counted(count, "HL7 v2 message"), blocks))
+            block = pl.DataFrame({"message": list(messages_in(text))}, {"message": pl.String})
+            blocks.append((block.height, self._workspace.hold(block, len(text) // _LENGTH_OF_A_RESULT)))
+        self._hl7.append((name, blocks))
 
-    def _held(self, messages: Iterable[Message]) -> Held:
-        table = rows_table(self._rows(messages)).with_columns(pl.col(_WHO).fill_null(""))
-        self._patients.update(Patient(*who) for who in table.select(_WHO).unique().rows())
-        return self._workspace.hold(table, table.height)
+    def _kept(self, block: _Block) -> Held:
+        self._patients |= block.patients
+        self._events += block.rest.events
+        self._merges += block.rest.merges
+        self._cancelled += block.rest.cancelled
+        return block.rows
 
-    def _rows(self, messages: Iterable[Message]) -> Iterator[Row]:
-        for rows, events, merges, cancelled in messages:
-            self._events += events
-            self._merges += merges
-            self._cancelled += cancelled
-            yield from rows
+    def _read_hl7(self) -> None:
+        workspace, unread = self._workspace, [held for _, blocks in self._hl7 for _, held in blocks]
+        work = partial(_from_hl7, workspace.shelf, self._settings.patient_authority)
+        read = iter(workspace.share_out("Reading messages", work, unread))
+        for name, blocks in self._hl7:
+            what = counted(sum(count for count, _ in blocks), "HL7 v2 message")
+            self._files.append((name, what, [self._kept(next(read)) for _ in blocks]))
+        self._hl7.clear()
+
+    def _read_fhir(self) -> None:
+        fhir, shelf = Fhir(self._known, self._settings.patient_authority), self._workspace.shelf
+        for name, numbers, observations in self._resources:
+            starts = range(0, max(len(numbers), 1), _RESOURCES_AT_ONCE)
+            blocks = (_Block.of(fhir.read(numbers[start : start + _RESOURCES_AT_ONCE]), shelf) for start in starts)
+            self._files.append((name, counted(observations, "FHIR observation"), list(map(self._kept, blocks))))
 
     def emptied(self) -> tuple[Iterator[Sheet], pl.DataFrame, dict[str, str], list[str]]:
         """A sheet for each file; the context; the id that each merged patient now goes by; and notes for the user."""
-        fhir = Fhir(self._known, self._settings.patient_authority)
-        for name, numbers, observations in self._resources:
-            starts = range(0, max(len(numbers), 1), _RESOURCES_AT_ONCE)
-            blocks = [self._held(fhir.read(numbers[start : start + _RESOURCES_AT_ONCE])) for start in starts]
-            self._files.append((name, counted(observations, "FHIR observation"), blocks))
+        self._read_hl7()
+        self._read_fhir()
         seen = [*self._patients, *(Patient(*event[:2]) for event in self._events), *chain(*self._merges)]
         ids = distinct_ids(seen, self._settings)
         merged = survivors(((ids[old], ids[new]) for old, new in self._merges), self._settings)

@@ -23,6 +23,8 @@ def items(item: Any, *path: str) -> list[Any]:
     >>> items({"code": {"coding": [{"code": "K"}, {}, {"code": "2823-3"}]}}, "code", "coding", "code")
     ['K', '2823-3']
     """
+    if isinstance(item, dict) and path[0] not in item:
+        return []
     found = [item]
     for key in path:
         values = [each[key] for each in found if isinstance(each, dict) and key in each]
