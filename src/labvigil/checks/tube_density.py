@@ -16,6 +16,7 @@ from labvigil.expectation.ensemble import Outlook
 from labvigil.expectation.history import OWN_LAST, OWN_SEEN
 from labvigil.networks import Stored, Weights, nested, numbered
 from labvigil.results.groups import sum_by
+from labvigil.results.processes import teach
 from labvigil.results.progress import each
 
 _MOST_ANALYTES, _LEAST_SHARE = 24, 0.02  # of the tubes, in which an analyte must be measured
@@ -134,7 +135,7 @@ class TubeDensity:
             taught = np.flatnonzero((fold != member) & panels.measured.any(1))
             return density_network.fit_network(panels, logs, rounding, taught, wards, generators[member])
 
-        return cls(layout, each("Learning how correct tubes stray", fit, members))
+        return cls(layout, teach("Learning how correct tubes stray", fit, members, int(panels.measured.sum())))
 
     def log_density(self, c: Comparison, member: int, values: np.ndarray, kept: np.ndarray) -> np.ndarray:
         """By tube and version: of the reported results, were `values` the true ones and `kept` their slope."""

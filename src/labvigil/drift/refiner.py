@@ -1,6 +1,6 @@
 """Small networks that correct each residual's centre and spread, where the joint forecast is too plain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from labvigil.expectation.ensemble import Outlook
 from labvigil.expectation.forecaster import forget_demographics
 from labvigil.expectation.history import OWN_CANDIDATES, OWN_LAST, OWN_SEEN, OWN_TO_SECOND
 from labvigil.networks import Node, Optimiser, Tape, Weights, dense_layer
+from labvigil.results.processes import teach
 from labvigil.results.progress import each
 from labvigil.results.scope import Scope
 
@@ -94,6 +95,7 @@ def _network(tape: Tape, x: _Seen, *, alone: bool = False) -> tuple[Node, Node]:
 
 def fit_refiners(training: Outlook, residuals: Residuals, apart: np.ndarray, rng: np.random.Generator) -> list[Weights]:
     """Each network never sees the patients of some folds, and so can judge them."""
+    training = replace(training, results=training.results.clear(), context=training.context.clear())  # less to copy
     sight, generators = _Sight(training, residuals, apart), rng.spawn(_NETWORKS)
     unseen_by = training.folds[training.draws.draw] % _NETWORKS
 
@@ -101,7 +103,7 @@ def fit_refiners(training: Outlook, residuals: Residuals, apart: np.ndarray, rng
         taught = np.flatnonzero((unseen_by != number) & (training.draws.bound == 0))
         return _fit(sight, residuals, taught, training.expectation.scope, generators[number])
 
-    return each("Learning the analysers' usual scatter", fit, range(_NETWORKS))
+    return teach("Learning the analysers' usual scatter", fit, range(_NETWORKS), len(apart))
 
 
 def _starting_weights(x: _Seen, scope: Scope, rng: np.random.Generator) -> Weights:

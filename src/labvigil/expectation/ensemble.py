@@ -16,7 +16,7 @@ from labvigil.expectation.treatments import Treatments, effects_in_scores
 from labvigil.networks import Stored, Weights, nested, numbered
 from labvigil.results.draws import Draws
 from labvigil.results.groups import members, sum_by
-from labvigil.results.progress import each
+from labvigil.results.processes import teach
 from labvigil.results.scope import Scope
 
 _FOLDS, _FOLDS_WHEN_SCARCE, _SCARCE_RESULTS = 4, 8, 100_000  # with more folds, each member loses fewer patients
@@ -139,19 +139,17 @@ def fit_expectation(
         scope, scale, _venous_offsets(draws, scores, analytes), effects_in_scores(scope, scale), [], []
     )
     outlook, fold = untaught.on(results, context), _folds(draws.patient, folds, rng)
-    generators = rng.spawn(folds)
+    generators, history, targets = rng.spawn(folds), outlook.history, untaught.as_arterial(draws, scores)
+    effects = untaught.effects
 
     def fit(member: int) -> tuple[Weights, Weights]:
-        taught, own_rng = np.flatnonzero(fold != member), generators[member]
+        taught, own_rng, draws = np.flatnonzero(fold != member), generators[member], history.draws
         population = fit_population(
             draws.take(taught), scores[members(draws.starts, taught)[0]], analytes, wards, own_rng
         )
-        targets = untaught.as_arterial(draws, scores)
-        return fit_forecaster(
-            outlook.history, targets, taught, main_factors(population), untaught.effects, wards, own_rng
-        ), population
+        return fit_forecaster(history, targets, taught, main_factors(population), effects, wards, own_rng), population
 
-    forecasters, populations = zip(*each("Learning what to expect", fit, range(folds)), strict=True)
+    forecasters, populations = zip(*teach("Learning what to expect", fit, range(folds), len(scores)), strict=True)
     return replace(
         outlook, expectation=replace(untaught, forecasters=list(forecasters), populations=list(populations)), fold=fold
     )

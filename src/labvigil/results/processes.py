@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import as_completed
 from typing import Any, TypeVar
 
-from loky import BrokenProcessPool, ProcessPoolExecutor
-
 from labvigil.results import progress
 from labvigil.results.errors import InputError
 
@@ -20,11 +18,20 @@ _ENVIRONMENT = progress.ONE_THREAD | {
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12",  # or a larger part than the first would be taken for a leak
     "PYTHONSAFEPATH": "1",  # or a file in the working folder could pass for a library
 }
+_WORTH_A_PROCESS = 50_000
 _work: Callable[[Any], Any]  # in the new process, so that its model is sent and made ready only once
+
+
+def teach(label: str, fit: Callable[[int], _Result], networks: range, results: int) -> list[_Result]:
+    """Fit each network, in processes if it learns from enough results to repay starting them and copying its data."""
+    apart = results >= _WORTH_A_PROCESS and progress.cores() > 1
+    return (in_processes if apart else progress.each)(label, fit, networks)
 
 
 def in_processes(label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
     """`work` on every item. Unlike the standard library's, these processes do not run the user's script again."""
+    from loky import BrokenProcessPool, ProcessPoolExecutor
+
     tell, count = progress.listener.get(), min(progress.cores(), len(items))
     tell(label, 0, len(items))
     pool = ProcessPoolExecutor(count, initializer=_begin, initargs=(os.getpid(), work), env=_ENVIRONMENT)

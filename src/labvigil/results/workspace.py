@@ -13,6 +13,7 @@ import polars as pl
 
 from labvigil.results.cluster import Cluster
 from labvigil.results.errors import InputError
+from labvigil.results.processes import in_processes
 from labvigil.results.progress import cores, in_turn
 from labvigil.results.shelf import Shelf
 
@@ -87,6 +88,4 @@ class Workspace:
         """As `map`, for work that is mostly Python and so gains from a process on each core."""
         if min(self.shares, len(items)) < 2:
             return self.map(label, work, items)
-        from labvigil.results.processes import in_processes
-
         return in_processes(label, work, items)
