@@ -14,6 +14,7 @@ from labvigil.results.progress import each
 from labvigil.results.settings import Settings
 
 NEARBY_HOURS = 2.0
+REACH = NEARBY_HOURS + 0.01  # of a search for those nearby, which rounding must not cut short
 _MOST_NEIGHBOURS, _FEWEST_SHARED, _SUSPECTS_AT_ONCE = 80, 2, 100
 _LEAST_CERTAINTY, _MEMBERS = 0.75, 2
 
@@ -29,7 +30,7 @@ def obstacle(results: pl.DataFrame, settings: Settings) -> str | None:
 
 def neighbourhood(times: np.ndarray, at: float) -> slice:
     """Of a ward's draws in order of time: those that are searched, and as many again, since some may be unusable."""
-    low, here, high = np.searchsorted(times, [at - NEARBY_HOURS - 0.01, at, at + NEARBY_HOURS + 0.01])
+    low, here, high = np.searchsorted(times, [at - REACH, at, at + REACH])
     start, end = times[max(low, here - _MOST_NEIGHBOURS)], times[min(high, here + _MOST_NEIGHBOURS) - 1]
     return slice(np.searchsorted(times, start), np.searchsorted(times, end, "right"))
 

@@ -4,6 +4,7 @@ from labvigil.formats._context import read_context, shelve_context
 from labvigil.formats._ledger import Reading
 from labvigil.formats._reading import read_results
 from labvigil.formats._sheets import Source
+from labvigil.formats._specimens import without_repeat
 from labvigil.formats._writing import Content, check_destination, check_rows, encode_table, staged
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "read_results",
     "shelve_context",
     "staged",
+    "without_repeat",
 ]

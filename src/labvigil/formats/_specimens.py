@@ -25,6 +25,11 @@ def given_id() -> pl.Expr:
     )
 
 
+def without_repeat(specimen_id: pl.Expr) -> pl.Expr:
+    """The id as it was given, less the #2 that `identify` puts after one that is used again."""
+    return specimen_id.str.replace(r"#\d+#*$", "")
+
+
 def identify(entries: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     """Give each specimen one id of its own and one time, and number it in `specimen`. Also how many were renamed."""
     if 0 < entries["utc_offset"].null_count() < entries.height:

@@ -9,7 +9,7 @@ from labvigil.formats._ledger import Census, SheetRead
 from labvigil.formats._naming import named, tests_in
 from labvigil.formats._one_unit import Units, levels_in, units_in
 from labvigil.formats._slices import Slice
-from labvigil.formats._specimens import describe, given_id, identify, settle
+from labvigil.formats._specimens import describe, given_id, identify, settle, without_repeat
 from labvigil.results.parts import ORDER
 from labvigil.results.settings import Settings
 from labvigil.results.shelf import BY_PATIENT, Piece, Shelf, bucket, loaded, plain_id
@@ -34,7 +34,7 @@ def enter(shelf: Shelf, settings: Settings, merged: pl.DataFrame, cells: Slice) 
     )
     entries = entries.with_columns(pl.col("patient_id").replace(merged["old"], merged["new"]), feed=feed)
     ids = given_id() if entries["specimen_id"].has_nulls() else pl.col("specimen_id")
-    by_specimen = bucket(ids.str.replace(r"#\d+#*$", ""))  # with any id that one of them could be given
+    by_specimen = bucket(without_repeat(ids))  # with any id that one of them could be given
     return Entered(shelf.put(entries, by_specimen), account, tests_in(entries).with_columns(feed=feed))
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from labvigil.formats._cells import as_text, mapped
 from labvigil.formats._columns import roles_of
 from labvigil.formats._sheets import Sheet, Source, read_sheets
+from labvigil.formats._specimens import without_repeat
 from labvigil.formats._times import parse_times
 from labvigil.results.errors import InputError
 from labvigil.results.settings import Role, Settings
@@ -40,8 +41,7 @@ def read_confirmed(source: Source, results: pl.DataFrame, settings: Settings) ->
     sheets = [sheet for sheet in read_sheets(source, lacks, settings.encoding) if sheet.cells.width]
     entries = pl.concat(_entries(sheet, settings) for sheet in sheets).unique(maintain_order=True).with_row_index()
     specimens = specimens_of(results).select("patient_id", "collected_at", found="specimen_id")
-    # Reading puts #2 after an id that is used again, and the laboratory's list knows nothing of that.
-    as_given = specimens.with_columns(specimen_id=pl.col("found").str.replace(r"#\d+#*$", ""))
+    as_given = specimens.with_columns(specimen_id=without_repeat(pl.col("found")))
     named = pl.concat([as_given, specimens.with_columns(specimen_id="found")]).unique()
     by_id = entries.join(named, on="specimen_id").filter(
         (pl.col("patient_id") == pl.col("patient_id_right")) | pl.col("patient_id").is_null()

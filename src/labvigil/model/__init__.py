@@ -4,7 +4,7 @@ from labvigil.drift.watched import Watched
 from labvigil.model._files import encode_model, load_model
 from labvigil.model._findings import FINDINGS, PROBABILITIES
 from labvigil.model._live_monitoring import monitor_live
-from labvigil.model._model import Model
+from labvigil.model._model import DRIFT, Model
 from labvigil.model._monitoring import Monitoring, monitor_with
 from labvigil.model._screening import Screening, screen_with
 from labvigil.model._state import State, encode_state, load_state
@@ -13,6 +13,7 @@ from labvigil.model._whole_monitoring import monitor_whole
 from labvigil.model._whole_screening import screen_whole
 
 __all__ = [
+    "DRIFT",
     "FINDINGS",
     "PROBABILITIES",
     "Model",

@@ -14,11 +14,11 @@ from labvigil.drift.watch import Watch
 from labvigil.expectation.ensemble import Expectation
 from labvigil.networks import nested
 from labvigil.results.scope import Scope
-from labvigil.results.settings import Drift
+from labvigil.results.settings import Drift, Settings
 
 FORMAT = 3
 MANIFEST = "manifest.json"
-DRIFT = "drift"  # its name in the file, and among what was left out
+DRIFT = "drift"  # its name in the file, among what was left out, and as a switch
 BUDGETS = np.geomspace(0.01, 100, 81)  # false alerts per 1,000, at which a model keeps each check's threshold
 
 
@@ -42,6 +42,10 @@ class Manifest(BaseModel):
     checks: dict[str, CheckRecord]
     left_out: dict[str, str]  # checks that the data could not support, and why
     false_alarms_a_month: float = Drift().false_alarms_a_month
+
+    def budgets(self, settings: Settings) -> dict[str, float]:
+        """In force for each check: that of the settings, or else the one that it was trained with."""
+        return {check: settings.budget.stated(check, record.budget) for check, record in self.checks.items()}
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,11 +12,11 @@ import polars as pl
 import sqlalchemy as sa
 
 from labvigil.drift.points import UNNAMED
-from labvigil.model import Monitoring, Watched, monitor_live
+from labvigil.model import DRIFT, Monitoring, Watched, monitor_live
 from labvigil.reports import alarm_in_words
 from labvigil.results.errors import InputError
 from labvigil.service import audit, outbox
-from labvigil.service.configuration import DRIFT, Configuration, Configurations, write_note
+from labvigil.service.configuration import Configuration, Configurations, write_note
 from labvigil.service.store import Database, Turn, now
 from labvigil.service.store.histories import clock_of, context_of, specimens_by
 from labvigil.service.store.packing import unpacked

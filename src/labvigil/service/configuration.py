@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 
 from labvigil.formats.feed import Test, Usage
-from labvigil.model import PROBABILITIES, Model, encode_model, load_model
+from labvigil.model import DRIFT, PROBABILITIES, Model, encode_model, load_model
 from labvigil.results.errors import InputError
 from labvigil.results.settings import Settings, load_settings
 from labvigil.service import audit
@@ -17,7 +17,7 @@ from labvigil.service.store import Turn
 from labvigil.service.store.histories import clock_of
 from labvigil.service.store.schema import clock, configurations, models, notes
 
-INTERFERENCE, DRIFT = "interference", "drift"
+INTERFERENCE = "interference"
 SWITCHES = (*PROBABILITIES, INTERFERENCE, DRIFT)
 _NEW: dict[str, Any] = {"models": [], "settings": {}, "codes": {}, "budgets": {}, "live": []}
 _USAGE = "usage"

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from labvigil.checks.partners import NEARBY_HOURS, neighbourhood
+from labvigil.checks.partners import REACH, neighbourhood
 from labvigil.formats.feed import Usage
 from labvigil.model import Model, screen_with
 from labvigil.results.catalogue import Catalogue
@@ -31,6 +31,10 @@ class Inputs:
     partners: bool = False  # whether the other patients of the ward were looked at
     doubted: dict[str, str] = field(default_factory=dict)  # analytes whose unstated unit seems to be another
     displaced: list[str] = field(default_factory=list)  # analytes that the model learnt from another test
+
+    @classmethod
+    def stored(cls, inputs: dict[str, Any]) -> Self:
+        return cls(**{one.name: inputs[one.name] for one in fields(cls)})
 
 
 @dataclass(frozen=True)
@@ -133,8 +137,8 @@ def _named_for(model: Model, results: pl.DataFrame, inputs: Inputs) -> pl.DataFr
 
 
 def _neighbours(connection: sa.Connection, specimens: Sequence[Specimen], turn: int) -> set[str]:
-    found, reach = set[str](), NEARBY_HOURS + 0.01
+    found = set[str]()
     for ward, hours in {(specimen.ward, specimen.hours) for specimen in specimens if specimen.ward}:
-        times, patients = zip(*draws_on(connection, ward, hours - reach, hours + reach, turn), strict=True)
+        times, patients = zip(*draws_on(connection, ward, hours - REACH, hours + REACH, turn), strict=True)
         found.update(patients[neighbourhood(np.array(times), hours)])
     return found

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import polars as pl
 import sqlalchemy as sa
 
-from labvigil.formats import Reading
+from labvigil.formats import Reading, without_repeat
 from labvigil.formats.messages import Merge, Message, Patient
-from labvigil.results.progress import listener
+from labvigil.results.progress import in_turn
 from labvigil.service import audit, patients
 from labvigil.service.charting import chart
 from labvigil.service.configuration import Configurations
@@ -34,7 +34,7 @@ class Loaded:
 
 def load_history(database: Database, reading: Reading, context: pl.DataFrame, who: str, *, zoned: bool) -> Loaded:
     """Each patient's specimens are stored whole, so a load that was cut short is finished by repeating it."""
-    known, tell = Configurations(), listener.get()
+    known = Configurations()
     with database.turn() as turn:
         configuration, usage = known.numbered(turn.connection, turn.configuration), known.changeable(turn)
         results, context = (usage.on_its_clock(table, zoned) for table in (reading.results, context))
@@ -48,17 +48,15 @@ def load_history(database: Database, reading: Reading, context: pl.DataFrame, wh
     first_row = pl.int_range(pl.len()).first().over("patient_id")
     sizes = results.select((first_row // _RESULTS_A_TURN).rle().struct.field("len")).to_series()
     added = offered = charted = 0
-    for place, (end, size) in enumerate(zip(sizes.cum_sum(), sizes, strict=True)):
-        tell("Storing", place, len(sizes))
+    for end, size in in_turn("Storing", list(zip(sizes.cum_sum(), sizes, strict=True))):
         some = packed(results.slice(end - size, size))
-        some = some.with_columns(given_id=pl.col("specimen_id").str.replace(r"#\d+#*$", ""))
+        some = some.with_columns(given_id=without_repeat(pl.col("specimen_id")))
         with database.turn() as turn:
             added, offered = added + _store(turn, known, some), offered + some.height
     for events in context.sort("patient_id", "at").iter_slices(_EVENTS_A_TURN):
         with database.turn() as turn:
             charted += chart(turn, events)
             turn.execute(_NOTHING_DUE, {"number": turn.number})
-    tell("Storing", len(sizes), len(sizes))
     return Loaded(reading, added, offered - added, charted, reading.results.height - results.height)
 
 

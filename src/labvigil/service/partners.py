@@ -1,10 +1,10 @@
 """A second look at flagged tubes, among the other patients of their ward, whenever there is news of one nearby."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import sqlalchemy as sa
 
-from labvigil.checks.partners import NEARBY_HOURS
+from labvigil.checks.partners import REACH
 from labvigil.service.configuration import Configurations, write_note
 from labvigil.service.judging import Inputs, Judged, judge
 from labvigil.service.revisions import record
@@ -36,11 +36,11 @@ def look_for_partners(database: Database, known: Configurations) -> bool:
     with database.reading() as connection:
         if not (news := connection.execute(_NEWS, {"after": seen_up_to(connection)}).all()):
             return False
-        clock, reach, near = clock_of(connection), NEARBY_HOURS + 0.01, set[str]()
+        clock, near = clock_of(connection), set[str]()
         for ward in {row.ward for row in news if row.ward}:
             times = {row.hours for row in news if row.ward == ward}
-            found = connection.execute(_NEARBY, {"ward": ward, "start": min(times) - reach, "end": max(times) + reach})
-            near |= {name for name, hours in found if any(abs(hours - time) <= reach for time in times)}
+            found = connection.execute(_NEARBY, {"ward": ward, "start": min(times) - REACH, "end": max(times) + REACH})
+            near |= {name for name, hours in found if any(abs(hours - time) <= REACH for time in times)}
         configuration = known.numbered(connection, clock.configuration)
         model, judged = known.model(connection, configuration), []
         # A verdict that another model gave stands until its own patient has news.
@@ -52,7 +52,7 @@ def look_for_partners(database: Database, known: Configurations) -> bool:
         suspects = [one for one in specimens_by(connection, "specimen_id", last, clock.turn) if not one.error]
         for start in range(0, len(suspects), _TUBES_AT_ONCE):
             some = suspects[start : start + _TUBES_AT_ONCE]
-            before = Inputs(**{field.name: last[some[-1].specimen_id].inputs[field.name] for field in fields(Inputs)})
+            before = Inputs.stored(last[some[-1].specimen_id].inputs)
             inputs = replace(before, turn=clock.turn, configuration=configuration.id, partners=True)
             histories = specimens_by(connection, "patient_id", (one.patient_id for one in some), clock.turn)
             judged += judge(connection, model, configuration, inputs, histories, some)

@@ -1,6 +1,6 @@
 """What is stored, given back: tables to export, and any verdict worked out again."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -103,7 +103,7 @@ def replay(database: Database, name: str, revision: int | None = None) -> list[R
     known, replays = Configurations(), []
     with database.reading() as connection:
         for row in (row for row in revisions_of(connection, name) if revision in (None, row.revision)):
-            inputs = Inputs(**{field.name: row.inputs[field.name] for field in fields(Inputs)})
+            inputs = Inputs.stored(row.inputs)
             configuration = known.numbered(connection, inputs.configuration)
             wanted = specimens_by(connection, "specimen_id", [row.specimen_id], inputs.turn)
             histories = specimens_by(connection, "patient_id", [wanted[0].patient_id], inputs.turn)

@@ -7,9 +7,10 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
+from labvigil.model import DRIFT
 from labvigil.results.errors import InputError
 from labvigil.service import cases, outbox
-from labvigil.service.configuration import DRIFT, SWITCHES, Configuration, reconfigure
+from labvigil.service.configuration import SWITCHES, Configuration, reconfigure
 from labvigil.service.store import Record, Turn, schema
 from labvigil.service.store.histories import latest_verdicts
 from labvigil.service.verdict import public_id, switch_of

@@ -3,12 +3,10 @@
 import numpy as np
 import polars as pl
 
-from labvigil.model import Model, screen_with, train_model
+from labvigil.model import DRIFT, Model, screen_with, train_model
 from labvigil.results.errors import InputError
 from labvigil.studies.report import Report
 from labvigil.studies.request import Request
-
-DRIFT = "drift"
 
 
 def own_model(request: Request, training: pl.DataFrame, check: str, report: Report) -> Model | None:

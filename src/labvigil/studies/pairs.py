@@ -9,7 +9,7 @@ import polars as pl
 from labvigil.metrics import ppv
 from labvigil.model import Model
 from labvigil.results.groups import changes, opener
-from labvigil.results.table import hours
+from labvigil.results.table import TREATMENTS, hours
 from labvigil.studies.own_check import own_scores
 from labvigil.studies.request import Request
 
@@ -111,7 +111,7 @@ def own_pair_scores(model: Model | None, samples: Samples, pairs: Pairs, request
     """Labvigil's probability of wrong blood for each pair's second sample, under each of OWN_VIEWS."""
     if model is None or not len(pairs):
         return {}
-    treatments = request.context.filter(pl.col("kind").is_in(["transfusion", "dialysis"]))
+    treatments = request.context.filter(pl.col("kind").is_in(TREATMENTS))
 
     def scores(some: Pairs, earlier: int) -> np.ndarray:
         copies = as_patients(samples, some, earlier)

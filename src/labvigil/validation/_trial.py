@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from labvigil.results.progress import listener
+from labvigil.results.progress import in_turn
 from labvigil.results.scope import Scope
 from labvigil.simulation import planting
 from labvigil.validation._bench import Bench
@@ -28,7 +28,7 @@ class Trial:
 
     @classmethod
     def of(cls, bench: Bench, periods: Periods, rng: np.random.Generator) -> Self:
-        tell, later = listener.get(), _sample_of_patients(periods.later, rng)
+        later = _sample_of_patients(periods.later, rng)
         records = bench.results.filter(pl.col("patient_id").is_in(later["patient_id"].unique().implode()))
         scope = Scope.of(bench.results)
         altered = {
@@ -37,12 +37,10 @@ class Trial:
             "sample_type": planting.entered_as_arterial(later),
         }
         parts = [bench.scores(records, bench.context)]
-        for done, (error, rows) in enumerate(altered.items()):
-            tell("Planting errors", done, len(altered))
+        for error, rows in in_turn("Planting errors", list(altered.items())):
             targets = affordable(rows["target"], records, _MOST_PLANTED[error], rng)
             details = rows.select("detail", specimen_id="target", error=pl.lit(error)).unique("specimen_id")
             parts.append(bench.scores_of_copies(targets, rows).join(details, on="specimen_id"))
-        tell("Planting errors", len(altered), len(altered))
         specimens = described(later, records, bench.context).with_columns(
             new_patient=~pl.col("patient_id").is_in(periods.earlier["patient_id"].unique().implode())
         )

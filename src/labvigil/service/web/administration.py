@@ -37,8 +37,7 @@ def _page(visit: Visit, status: int = 200, problem: object = None, secret: tuple
                 configuration.settings.catalogue,
             ),
         }
-    stated, records = configuration.settings.budget.stated, model.manifest.checks
-    budgets = {check: stated(check, record.budget) for check, record in records.items()}
+    budgets = model.manifest.budgets(configuration.settings)
     shown |= {"model": model, "budgets": budgets, "lis": configuration.settings.lis, "users": users, "tokens": tokens}
     return visit.page("admin.html", status, problem, secret=secret, **shown)
 

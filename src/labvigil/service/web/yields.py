@@ -7,7 +7,6 @@ import polars as pl
 import sqlalchemy as sa
 from fastapi import APIRouter, Response
 
-from labvigil.model import PROBABILITIES
 from labvigil.service.cases import CLOSED, JOINED, WITHDRAWN
 from labvigil.service.records import outcomes_table
 from labvigil.service.store.schema import cases, tallies
@@ -38,7 +37,7 @@ def _by(table: pl.DataFrame, key: str) -> dict[str | None, dict[str, Any]]:
 
 @router.get("")
 def yield_page(visit: Reviewer, month: str = "") -> Response:
-    counts, budget = defaultdict[str, Counter[str]](Counter), visit.configuration.settings.budget
+    counts = defaultdict[str, Counter[str]](Counter)
     with visit.service.database.reading() as connection:
         for row in connection.execute(tallies.select()):
             counts[row.month][row.what] = row._mapping["count"]
@@ -48,8 +47,8 @@ def yield_page(visit: Reviewer, month: str = "") -> Response:
         months = known[start : start + _MONTHS]
         query = sa.select(*(cases.c[name] for name in _CASES)).where(cases.c.month.in_(months), cases.c.state != JOINED)
         table = pl.DataFrame(list(map(tuple, connection.execute(query))), _CASES, orient="row")
-        records = visit.service.known.model(connection, visit.configuration).manifest.checks
-    budgets = {check: budget.stated(check, records[check].budget) for check in PROBABILITIES if check in records}
+        manifest = visit.service.known.model(connection, visit.configuration).manifest
+    budgets = manifest.budgets(visit.configuration.settings)
     own = table.filter(month=month)
     return visit.page(
         "yield.html",

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from labvigil.formats import Source
-from labvigil.model import Model
+from labvigil.model import DRIFT, Model
 from labvigil.results.cluster import spread
 from labvigil.studies.delta_qc import _learning as learning
 from labvigil.studies.delta_qc import _tables as tables
@@ -16,7 +16,7 @@ from labvigil.studies.delta_qc._statistics import METHODS, best_as_deployed, bes
 from labvigil.studies.delta_qc._streams import BIASED, CRITICAL, DAYS, DEPLOYED, PUBLISHED, UNBIASED
 from labvigil.studies.delta_qc._subject import Sites, Subject
 from labvigil.studies.delta_qc._tables import FOREST, Methods
-from labvigil.studies.own_check import DRIFT, own_model
+from labvigil.studies.own_check import own_model
 from labvigil.studies.report import Report, measured
 from labvigil.studies.request import Request
 
