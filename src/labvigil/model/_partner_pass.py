@@ -3,10 +3,11 @@
 Suspect draws are gathered into blocks by ward and time, and screened again beside their neighbours' histories.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from labvigil.model._model import Model
 from labvigil.model._screening import Screening, screen_with
 from labvigil.results.parts import ORDER, Parts
 from labvigil.results.settings import Settings
-from labvigil.results.shelf import BY_PATIENT, BY_TIME, KEYS_AN_HOUR, Piece, Shelf, compact, discard, loaded, parts_of
+from labvigil.results.shelf import BY_PATIENT, BY_TIME, KEYS_AN_HOUR, Piece, Shelf, between, discard, loaded
 from labvigil.results.table import BY_RULE, hours
 
 _DRAW = ["patient_id", "hours"]
@@ -57,26 +58,25 @@ def with_partners(
     """The findings of the suspect draws, anew. `findings` are the first pass's, BY_TIME, to be cut at `cuts`."""
     workspace, margin = results.workspace, NEARBY_HOURS * KEYS_AN_HOUR + 2
     spans = [
-        (place, low, high, parts_of(findings, [low - margin, high + margin])[0])
+        (place, low, high, between(findings, low - margin, high + margin))
         for place, (low, high) in enumerate(pairwise(cuts))
     ]
-    planned = workspace.map(
-        "Finding neighbours", partial(_blocks, workspace.shelf, workspace.part / workspace.shares), spans
-    )
+    most = math.ceil(workspace.part / workspace.shares)
+    planned = workspace.share_out("Finding neighbours", partial(_blocks, workspace.shelf, most), spans)
     needs, chosen = [piece for piece, _ in planned], {block: ids for _, own in planned for block, ids in own.items()}
     if not chosen:
         return FINDINGS.to_frame()
     parts = list(zip(results.beside(needs), results.each, context, strict=True))
-    gathered = workspace.map("Gathering neighbours", partial(_gathered, workspace.shelf), parts)
-    histories, events = (parts_of(pieces, [*chosen, np.inf]) for pieces in zip(*gathered, strict=True))
-    blocks = list(zip(histories, events, chosen.values(), strict=True))
-    revised = workspace.share_out("Looking for partners in other parts", partial(_again, panel), blocks)
-    discard([*needs, *(piece for pair in gathered for piece in pair)])
+    gathered = workspace.share_out("Gathering neighbours", partial(_gathered, workspace.shelf, most), parts)
+    histories, events = (list(chain(*pieces)) for pieces in zip(*gathered, strict=True))
+    work = partial(_again, panel, histories, events)
+    revised = workspace.share_out("Looking for partners in other parts", work, list(chosen.items()))
+    discard([*needs, *histories, *events])
     return pl.concat(revised)
 
 
 def _blocks(
-    shelf: Shelf, most: float, span: tuple[int, float, float, pl.LazyFrame]
+    shelf: Shelf, most: int, span: tuple[int, float, float, pl.LazyFrame]
 ) -> tuple[Piece, dict[int, list[str]]]:
     """The patients that each block needs, who have up to about `most` results, and the specimens that it screens."""
     place, low, high, part = span
@@ -108,14 +108,23 @@ def _blocks(
     return shelf.put(table, BY_PATIENT), chosen
 
 
-def _gathered(shelf: Shelf, part: tuple[pl.LazyFrame, ...]) -> list[Piece]:
-    needs, *tables = map(loaded, part)
-    results, events = (table.join(needs, on="patient_id", maintain_order="left") for table in tables)
-    results = results.filter(hours() <= pl.col("until") + _ROUNDING)  # nothing depends on later ones
-    return [shelf.put(table.drop("until"), pl.col("block")) for table in (results, events)]
+def _gathered(shelf: Shelf, most: int, part: tuple[pl.LazyFrame, ...]) -> tuple[list[Piece], list[Piece]]:
+    """Results and events by block. A patient may be in many blocks, so only `most` rows are copied at a time."""
+    needs, results, events = map(loaded, part)
+    earlier = pl.col("hours") <= pl.col("until") + _ROUNDING  # nothing depends on later results
+
+    def shelved(table: pl.DataFrame, times: pl.Expr) -> list[Piece]:
+        rows = table.select("patient_id", hours=times).with_row_index().lazy()
+        rows = rows.join(needs.lazy(), on="patient_id").filter(earlier).select("block", "index").sort(pl.all())
+        wanted = rows.collect()
+        slices = (wanted.slice(start, most) for start in range(0, max(wanted.height, 1), most))
+        return [shelf.put(table[some["index"]].with_columns(some["block"]), pl.col("block")) for some in slices]
+
+    return shelved(results, hours()), shelved(events, pl.lit(-np.inf))
 
 
-def _again(panel: Panel, block: tuple[pl.LazyFrame, pl.LazyFrame, list[str]]) -> pl.DataFrame:
-    results, context = (loaded(table.drop("block")) for table in block[:2])
-    runs = panel.screenings(results.sort(hours(), *ORDER[1:]), context, pl.Series(block[2]))
-    return compact(pl.concat(run.findings for run in runs))
+def _again(panel: Panel, histories: list[Piece], events: list[Piece], block: tuple[int, list[str]]) -> pl.DataFrame:
+    number, chosen = block
+    results, context = (loaded(between(pieces, number, number + 1).drop("block")) for pieces in (histories, events))
+    runs = panel.screenings(results.sort(hours(), *ORDER[1:]), context, pl.Series(chosen))
+    return pl.concat(run.findings for run in runs)

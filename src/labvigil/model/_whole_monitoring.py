@@ -25,7 +25,7 @@ from labvigil.model._training import TooLittleDataError, learning_from, train_fo
 from labvigil.results.parts import ORDER, Parts
 from labvigil.results.progress import in_turn
 from labvigil.results.settings import Settings
-from labvigil.results.shelf import BY_TIME, Piece, Shelf, compact, cuts_of, discard, loaded, parts_of, whole
+from labvigil.results.shelf import BY_TIME, Piece, Shelf, between, compact, cuts_of, discard, loaded, whole
 from labvigil.results.table import TREATMENTS, hours
 from labvigil.results.workspace import Workspace
 
@@ -123,8 +123,8 @@ def _in_two_passes(
     asked, points = [piece for piece, _, _ in judged], [piece for _, piece, _ in judged if piece]
     notes = [note for *_, own in judged for note in own]
     for span in in_turn("Weighing signals", list(pairwise(cuts_of(asked, workspace.part)))):
-        fresh = loaded(parts_of(points, span)[0].drop("key")) if points else pl.DataFrame()
-        run = weighed_in(model, watched, REACH, fresh, _NO_NEWS, loaded(parts_of(asked, span)[0]).sort(ORDER), settings)
+        fresh = loaded(between(points, *span).drop("key")) if points else pl.DataFrame()
+        run = weighed_in(model, watched, REACH, fresh, _NO_NEWS, loaded(between(asked, *span)).sort(ORDER), settings)
         yield (run := replace(run, notes=notes))
         if run.points.height:
             watched = watched.after(run.points, run.alarms, REACH)

@@ -16,7 +16,7 @@ from labvigil.model._training import TooLittleDataError, learning_from, train_mo
 from labvigil.results.parts import Parts
 from labvigil.results.progress import in_turn
 from labvigil.results.settings import Settings
-from labvigil.results.shelf import BY_TIME, Piece, Shelf, compact, cuts_of, discard, loaded, parts_of, whole
+from labvigil.results.shelf import BY_TIME, Piece, Shelf, cuts_of, discard, loaded, parts_of, whole
 from labvigil.results.table import hours, specimens_of
 from labvigil.results.wording import counted
 
@@ -93,9 +93,7 @@ def _screened(shelf: Shelf, panel: Panel, part: tuple[pl.LazyFrame, pl.LazyFrame
     runs = panel.screenings(results, context)
     about = results.select("specimen_id", hours=hours(), results=pl.len().over("patient_id")).unique("specimen_id")
     findings = pl.concat(run.findings for run in runs).join(about, on="specimen_id")
-    runs = [
-        replace(run, rows=FINDINGS.to_frame(), details=compact(run.details), models=[], unused=None) for run in runs
-    ]
+    runs = [replace(run, rows=FINDINGS.to_frame(), models=[], unused=None) for run in runs]
     strangers = context.join(results, on="patient_id", how="anti").height
     return _Found(shelf.put(findings, BY_TIME), runs, context.height, strangers)
 

@@ -83,9 +83,15 @@ def cuts_of(pieces: Sequence[Piece], most: float) -> list[float]:
     return [-np.inf, *keys[1:][np.diff(part) > 0], np.inf]
 
 
+def between(pieces: Sequence[Piece], low: float, high: float) -> pl.LazyFrame:
+    """The rows from one key up to another, in the order of the pieces."""
+    having = [piece for piece in pieces if np.ptp(np.searchsorted(piece.keys, [low, high]))]
+    return pl.concat([piece.between(low, high) for piece in having or pieces[:1]])
+
+
 def parts_of(pieces: Sequence[Piece], cuts: Sequence[float]) -> list[pl.LazyFrame]:
-    """The rows between each cut and the next, in the order of the pieces."""
-    return [pl.concat([piece.between(low, high) for piece in pieces]) for low, high in pairwise(cuts)]
+    """The rows between each cut and the next."""
+    return [between(pieces, low, high) for low, high in pairwise(cuts)]
 
 
 def whole(piece: Piece) -> pl.LazyFrame:

@@ -1,6 +1,7 @@
 """Where work on a large input is done: in parts, kept in a scratch folder, here or on a Dask cluster."""
 
 import math
+import pickle
 import shutil
 import tempfile
 import weakref
@@ -77,7 +78,8 @@ class Workspace:
             return [work(item) for item in items]
         if self._cluster:
             return self._cluster.map(label, work, items)
-        return [work(item) for item in in_turn(label, items)]
+        # Copied as if from another process. Else a few rows of a part's table would keep all of its text in memory.
+        return [pickle.loads(pickle.dumps(work(item))) for item in in_turn(label, items)]
 
     @property
     def shares(self) -> int:
