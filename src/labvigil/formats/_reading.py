@@ -24,7 +24,7 @@ from labvigil.results.catalogue import name_key
 from labvigil.results.errors import InputError
 from labvigil.results.parts import Parts
 from labvigil.results.settings import Settings
-from labvigil.results.shelf import cuts_of, discard, parts_of
+from labvigil.results.shelf import cuts_of, discard
 from labvigil.results.wording import listed
 from labvigil.results.workspace import Workspace
 
@@ -45,21 +45,24 @@ def read_results(
 
     pieces = [one.piece for one in entered]
     work = partial(stages.settle_specimens, workspace.shelf, settings, names)
-    settled = workspace.map("Telling specimens apart", work, parts_of(pieces, cuts_of(pieces, workspace.part)))
+    settled = workspace.map_parts("Telling specimens apart", work, pieces, cuts_of(pieces, workspace.part))
     discard(pieces)
     del entered
     if len(set[bool]().union(*(one.offsets for one in settled))) > 1:
         raise InputError(MIXED_CLOCKS)
 
     pieces = [one.piece for one in settled]
-    parts = parts_of(pieces, cuts := cuts_of(pieces, workspace.part))
+    cuts = cuts_of(pieces, workspace.part)
     units = Units.chosen(
         pl.concat(one.units for one in settled).group_by("analyte", "unit").sum(),
         settings.catalogue,
-        lambda analytes: pl.concat(workspace.map("Comparing units", partial(stages.levels, analytes), parts)),
+        lambda analytes: pl.concat(
+            workspace.map_parts("Comparing units", partial(stages.levels, analytes), pieces, cuts)
+        ),
         {},
     )
-    finished = workspace.map("Gathering patients", partial(stages.finish, workspace.shelf, settings, units), parts)
+    finish = partial(stages.finish, workspace.shelf, settings, units)
+    finished = workspace.map_parts("Gathering patients", finish, pieces, cuts)
     discard(pieces)
 
     fates = pl.concat([*(one.fates for one in settled), *(one.fates for one in finished)])

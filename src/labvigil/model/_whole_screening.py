@@ -16,7 +16,7 @@ from labvigil.model._training import TooLittleDataError, learning_from, train_mo
 from labvigil.results.parts import Parts
 from labvigil.results.progress import in_turn
 from labvigil.results.settings import Settings
-from labvigil.results.shelf import BY_TIME, Piece, Shelf, cuts_of, discard, loaded, parts_of, whole
+from labvigil.results.shelf import BY_TIME, Piece, Shelf, cuts_of, discard, loaded, whole
 from labvigil.results.table import hours, specimens_of
 from labvigil.results.wording import counted
 
@@ -45,7 +45,7 @@ def screen_whole(
     pieces = [one.piece for one in found]
     cuts = cuts_of(pieces, workspace.part / _WIDE)
     revised = with_partners(panel, results, context, pieces, cuts) if several and not obstacle else FINDINGS.to_frame()
-    ordered = workspace.map("Sorting", partial(_ordered, workspace.shelf, revised), parts_of(pieces, cuts))
+    ordered = workspace.map_parts("Sorting", partial(_ordered, workspace.shelf, revised), pieces, cuts)
     discard(pieces)
 
     runs, rows = [run for one in found for run in one.runs], pl.concat(map(whole, ordered))

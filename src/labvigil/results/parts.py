@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import polars as pl
 
-from labvigil.results.shelf import BY_PATIENT, BY_TIME, Piece, Shelf, cuts_of, discard, loaded, parts_of, whole
+from labvigil.results.shelf import BY_PATIENT, BY_TIME, Piece, Shelf, between, cuts_of, discard, loaded, whole
 from labvigil.results.table import RESULTS, hours
 from labvigil.results.workspace import Workspace
 
@@ -34,7 +35,7 @@ class Parts:
 
     def beside(self, pieces: Sequence[Piece]) -> list[pl.LazyFrame]:
         """For each part, its patients' rows of a table that was shelved BY_PATIENT."""
-        return parts_of(pieces, self.cuts)
+        return [between(pieces, *span) for span in pairwise(self.cuts)]
 
     def shared_out(self, context: Sequence[pl.LazyFrame]) -> list[tuple[pl.LazyFrame, pl.LazyFrame]]:
         """Each part with its context, in the workspace's `shares`."""
@@ -53,7 +54,7 @@ class Parts:
             return self.each
         workspace = self.workspace
         pieces = workspace.map("Sorting", partial(_by_time, workspace.shelf), self.each)
-        ordered = workspace.map("Merging", partial(_ordered, workspace.shelf), parts_of(pieces, cuts_of(pieces, most)))
+        ordered = workspace.map_parts("Merging", partial(_ordered, workspace.shelf), pieces, cuts_of(pieces, most))
         discard(pieces)
         return list(map(whole, ordered))
 

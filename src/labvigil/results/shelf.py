@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from secrets import token_hex
 
@@ -87,11 +86,6 @@ def between(pieces: Sequence[Piece], low: float, high: float) -> pl.LazyFrame:
     """The rows from one key up to another, in the order of the pieces."""
     having = [piece for piece in pieces if np.ptp(np.searchsorted(piece.keys, [low, high]))]
     return pl.concat([piece.between(low, high) for piece in having or pieces[:1]])
-
-
-def parts_of(pieces: Sequence[Piece], cuts: Sequence[float]) -> list[pl.LazyFrame]:
-    """The rows between each cut and the next."""
-    return [between(pieces, low, high) for low, high in pairwise(cuts)]
 
 
 def whole(piece: Piece) -> pl.LazyFrame:

@@ -7,6 +7,8 @@ import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,7 +18,7 @@ from labvigil.results.cluster import Cluster
 from labvigil.results.errors import InputError
 from labvigil.results.processes import in_processes
 from labvigil.results.progress import cores, in_turn
-from labvigil.results.shelf import Shelf
+from labvigil.results.shelf import Piece, Shelf, between
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -81,6 +83,12 @@ class Workspace:
         # Copied as if from another process. Else a few rows of a part's table would keep all of its text in memory.
         return [pickle.loads(pickle.dumps(work(item))) for item in in_turn(label, items)]
 
+    def map_parts(
+        self, label: str, work: Callable[[pl.LazyFrame], _Result], pieces: Sequence[Piece], cuts: Sequence[float]
+    ) -> list[_Result]:
+        """On the rows between each cut and the next. Each is planned in its turn, as it takes a scan of every piece."""
+        return self.map(label, partial(_on_part, work, pieces), list(pairwise(cuts)))
+
     @property
     def shares(self) -> int:
         """Into which a part is divided for `share_out`, so that those in hand together take the memory of one."""
@@ -91,3 +99,7 @@ class Workspace:
         if min(self.shares, len(items)) < 2:
             return self.map(label, work, items)
         return in_processes(label, work, items)
+
+
+def _on_part(work: Callable[[pl.LazyFrame], _Result], pieces: Sequence[Piece], span: tuple[float, float]) -> _Result:
+    return work(between(pieces, *span))
