@@ -2,6 +2,7 @@
 
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,11 +16,12 @@ from labvigil.results.progress import listener
 from labvigil.simulation.hospital import simulate_hospital
 from labvigil.studies.cbc_forest import search_subsets
 
+LOCAL = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
+    with LocalCluster(**LOCAL) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 
@@ -55,3 +57,27 @@ def test_findings_are_the_same_though_a_worker_is_killed_midway(client, model, t
 def test_a_scheduler_that_is_no_address_is_refused():
     with pytest.raises(labvigil.InputError, match="no Dask scheduler"):
         labvigil.convert(labvigil.simulate(10), scheduler="nonsense://")
+
+
+def test_a_scheduler_that_is_lost_midway_gives_a_plain_error(command, tmp_path):
+    labvigil.simulate(2000, out=tmp_path / "export.csv")
+    (tmp_path / "lab.toml").write_text("[scale]\npart_results = 1000\nscratch = '.'")
+    with LocalCluster(**LOCAL | {"n_workers": 1}) as cluster, ThreadPoolExecutor() as pool:
+        options = "--out", "out.csv", "--settings", "lab.toml", "--scheduler", cluster.scheduler_address
+        running = pool.submit(command, "convert", "export.csv", *options)
+        eventually(lambda: cluster.scheduler.tasks)
+        cluster.sync(cluster.scheduler.close)
+        done = running.result()
+    assert done.returncode == 2
+    assert "the Dask scheduler was lost" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["export.csv", "lab.toml"]
+
+
+def test_a_scratch_folder_that_is_missing_is_refused_however_small_the_input(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    results, settings = labvigil.simulate(10), {"scale": {"scratch": "~/scratch"}}
+    with pytest.raises(labvigil.InputError, match="does not exist"):
+        labvigil.monitor(results, settings=settings)
+    (tmp_path / "scratch").mkdir()
+    assert labvigil.monitor(results, settings=settings).height == results.height

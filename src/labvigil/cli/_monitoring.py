@@ -41,8 +41,7 @@ def monitor(
     with _text.progress():
         run = api.survey(reading, model=trained, context=context, settings=settings, seed=seed, **files)
     _show(run)
-    written = " and ".join(str(path) for path in files.values() if path)
-    typer.echo(f"Wrote {written}." if written else "To see the charts and the reruns, add --report report.html.")
+    _text.show_written(files.values(), "To see the charts and the reruns, add --report report.html.")
 
 
 def _show(run: "Monitoring") -> None:

@@ -101,10 +101,7 @@ def screen(
     with _text.progress():
         run = api.examine(reading, model=trained, out=out, report=report, context=context, settings=settings, seed=seed)
     _text.show_screening(run.screening)
-    written = " and ".join(str(path) for path in (out, report) if path)
-    typer.echo(
-        f"Wrote {written}." if written else "To see the findings, add --report report.html or --out findings.xlsx."
-    )
+    _text.show_written((out, report), "To see the findings, add --report report.html or --out findings.xlsx.")
 
 
 def oxygenation(

@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -58,7 +58,12 @@ def read_in_parts(
         reading = api.read(
             inputs, codes=codes, settings=settings, may_be_empty=may_be_empty, in_parts=True, scheduler=scheduler
         )
-    return shown(reading)
+    shown(reading)
+    if (parts := len(reading.parts.pieces)) > 1:
+        echo(f"Working in {parts:,} parts, " + (f"on the cluster at {scheduler}." if scheduler else "on this machine."))
+    elif scheduler:
+        echo("The input fits in one part, so this machine does the work.")
+    return reading
 
 
 def shown(reading: Reading) -> Reading:
@@ -75,6 +80,11 @@ def shown(reading: Reading) -> Reading:
         echo(f"  left out {count:>9,}  {reason}" + (f" (such as {listed(tests)})" if tests else ""))
     _notes(reading.notes)
     return reading
+
+
+def show_written(paths: Iterable[Path | None], otherwise: str) -> None:
+    written = [str(path) for path in paths if path]
+    echo(f"Wrote {', '.join(written)}." if written else otherwise)
 
 
 def show_model(model: "Model") -> None:

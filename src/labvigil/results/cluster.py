@@ -1,8 +1,9 @@
 """A Dask cluster that the user has started."""
 
 import warnings
+from asyncio import CancelledError
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from operator import call
 from pathlib import Path
@@ -21,25 +22,47 @@ class Cluster:
         try:
             from distributed import Client
         except ImportError:
-            raise InputError("--scheduler needs Dask. Install Labvigil with its extra: labvigil[dask].") from None
+            raise InputError('--scheduler needs Dask. In the clone, run: pip install ".[dask]"') from None
+        self._address = address
         try:
             self._client: Any = Client(address, timeout=_PATIENCE, set_as_default=False)
-        except (OSError, ValueError):
-            raise InputError(f"{address}: no Dask scheduler answers there. Write it as tcp://host:8786.") from None
+        except ValueError:
+            raise InputError(f"{address}: no Dask scheduler has such an address. Write tcp://host:8786.") from None
+        except OSError:
+            raise InputError(f"{address}: no Dask scheduler answered within {_PATIENCE} seconds.") from None
+        with self._connected():
+            try:
+                self._client.wait_for_workers(1, _PATIENCE)
+            except TimeoutError:
+                self.close()
+                raise InputError(f"{address}: the scheduler had no worker within {_PATIENCE} seconds.") from None
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        """Dask has many errors for a lost scheduler, and some of them could also come from the work."""
         try:
-            self._client.wait_for_workers(1, _PATIENCE)
-        except TimeoutError:
-            self.close()
-            raise InputError(f"{address}: the scheduler has no worker.") from None
+            yield
+        except InputError:
+            raise
+        except (Exception, CancelledError):
+            if self._client.status == "running":
+                raise
+            raise InputError(f"{self._address}: the Dask scheduler was lost. Start it, and run this again.") from None
 
     def check_shared(self, folder: Path) -> None:
-        if blind := [worker for worker, seen in self._client.run(folder.is_dir).items() if not seen]:
+        with self._connected():
+            sights = self._client.run(folder.is_dir)
+        if blind := [worker for worker, seen in sights.items() if not seen]:
             raise InputError(
                 f"The worker {blind[0]} cannot see {folder.parent}. In settings, under [scale], "
                 "name as scratch a folder that every machine has at the same path."
             )
 
     def map(self, label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+        with self._connected():
+            return self._mapped(label, work, items)
+
+    def _mapped(self, label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         from dask import delayed
         from distributed import KilledWorker, as_completed
 
@@ -58,10 +81,12 @@ class Cluster:
                 "part_results in settings, under [scale]."
             ) from None
         finally:
-            self._client.cancel(futures)
+            if self._client.status == "running":
+                self._client.cancel(futures)
 
     def close(self) -> None:
-        self._client.close()
+        with suppress(CancelledError, OSError):  # if it was trying to reconnect
+            self._client.close()
 
 
 _searcher: ContextVar[Cluster | None] = ContextVar("searcher", default=None)

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import polars as pl
 
-from labvigil.results.shelf import BY_PATIENT, BY_TIME, Piece, Shelf, between, cuts_of, discard, loaded, whole
+from labvigil.results.shelf import BY_PATIENT, BY_TIME, Piece, Shelf, cuts_of, discard, loaded, whole
 from labvigil.results.table import RESULTS, hours
 from labvigil.results.workspace import Workspace
 
@@ -35,7 +34,10 @@ class Parts:
 
     def beside(self, pieces: Sequence[Piece]) -> list[pl.LazyFrame]:
         """For each part, its patients' rows of a table that was shelved BY_PATIENT."""
-        return [between(pieces, *span) for span in pairwise(self.cuts)]
+        gathered = self.workspace.map_parts(
+            "Gathering", partial(_in_one_piece, self.workspace.shelf), pieces, self.cuts
+        )
+        return list(map(whole, gathered))
 
     def shared_out(self, context: Sequence[pl.LazyFrame]) -> list[tuple[pl.LazyFrame, pl.LazyFrame]]:
         """Each part with its context, in the workspace's `shares`."""
@@ -69,6 +71,10 @@ class Parts:
 def random_patients(share: float, seed: int) -> pl.Expr:
     """About that share of them. With the same seed, a larger share has all the patients of a smaller."""
     return pl.col("patient_id").hash(seed + 1) % 2**32 < 2**32 * share
+
+
+def _in_one_piece(shelf: Shelf, part: pl.LazyFrame) -> Piece:
+    return shelf.put(loaded(part))
 
 
 def _by_time(shelf: Shelf, part: pl.LazyFrame) -> Piece:

@@ -6,17 +6,28 @@ from collections.abc import Mapping
 from functools import cached_property
 from ipaddress import ip_network
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
 
 from bs4.dammit import UnicodeDammit
-from pydantic import Field, HttpUrl, IPvAnyNetwork, PositiveFloat, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    HttpUrl,
+    IPvAnyNetwork,
+    PositiveFloat,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from labvigil.results.catalogue import Analyte, Catalogue, Interference, Section
 from labvigil.results.errors import InputError
 from labvigil.results.fluids import Fluid
 
+_Path = Annotated[Path, AfterValidator(lambda path: Path(expanduser(path)))]  # noqa: PTH111 (pathlib's can raise)
 Role = Literal[
     "patient_id", "specimen_id", "collected_at", "collected_time", "analyte", "test_code", "loinc", "value", "number",
     "unit", "comparator", "resulted_at", "status", "ward", "analyser", "sex", "age", "born_on", "specimen_type",
@@ -47,14 +58,14 @@ class Drift(Section):
 
 class Scale(Section):
     part_results: Annotated[int, Field(ge=1000)] = 1_000_000  # a larger input is worked through in parts of this size
-    scratch: Path | None = None
+    scratch: _Path | None = None
 
 
 class Service(Section):
     """Where `serve` listens, what it never holds, and how long it keeps what."""
 
-    tls_certificate: Path | None = None
-    tls_key: Path | None = None
+    tls_certificate: _Path | None = None
+    tls_key: _Path | None = None
     behind_proxy: bool = False
     proxy_addresses: tuple[IPvAnyNetwork, ...] = (ip_network("127.0.0.1"), ip_network("::1"))
     allowed_senders: tuple[IPvAnyNetwork, ...] = ()
@@ -70,8 +81,8 @@ class Lis(Section):
 
     mllp: Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")] | None = None
     webhook: HttpUrl | None = None
-    token_file: Path | None = None
-    ca_certificate: Path | None = None
+    token_file: _Path | None = None
+    ca_certificate: _Path | None = None
     unencrypted: bool = False
     application: str = ""
     facility: str = ""
@@ -174,4 +185,5 @@ def _problem(error: Mapping[str, Any]) -> str:
         return f"there is no setting called {key}"
     if error["type"] in ("model_type", "dict_type"):
         return f"{key} is {error['input']!r}, but should be a table: a line [{key}], with its settings below"
-    return f"{key} is {error['input']!r}, but {error['msg'].removeprefix('Input ').removeprefix('Value error, ')}"
+    should = error["msg"].removeprefix("Input ").removeprefix("Value error, ").partition(", unable to parse")[0]
+    return f"{key} is {error['input']!r}, but {should}"

@@ -38,6 +38,8 @@ class Workspace:
     """Nothing is written until the input has more results than one part. The folder goes when this object does."""
 
     def __init__(self, part: float = math.inf, scratch: Path | None = None, scheduler: str | None = None) -> None:
+        if scratch and not scratch.is_dir():  # said at once, or a small trial would pass
+            raise InputError(f"{scratch}: the scratch folder does not exist. Make it, or name another in settings.")
         self.part, self.shelf, self._scratch = part, Shelf(None), scratch
         self._held: list[tuple[weakref.ref[Held], int]] = []
         self._cluster = None
@@ -86,7 +88,10 @@ class Workspace:
     def map_parts(
         self, label: str, work: Callable[[pl.LazyFrame], _Result], pieces: Sequence[Piece], cuts: Sequence[float]
     ) -> list[_Result]:
-        """On the rows between each cut and the next. Each is planned in its turn, as it takes a scan of every piece."""
+        """On the rows between each cut and the next.
+
+        Their scans are made in turn and let go: a scan that has run keeps the index of its whole file in memory.
+        """
         return self.map(label, partial(_on_part, work, pieces), list(pairwise(cuts)))
 
     @property

@@ -187,9 +187,7 @@ def _postgresql(url: sa.URL) -> sa.Engine:
             url, connect_args=arguments, hide_parameters=True, pool_pre_ping=True, pool_size=16, pool_timeout=_PATIENCE
         )
     except ImportError:
-        raise InputError(
-            "PostgreSQL needs its driver. Install Labvigil with its extra: labvigil[postgresql]."
-        ) from None
+        raise InputError('PostgreSQL needs its driver. In the clone, run: pip install ".[postgresql]"') from None
 
 
 @contextmanager
