@@ -150,3 +150,10 @@ def test_an_oximeter_and_a_procedure_become_context_but_a_gas_s_saturation_is_a_
         ("dialysis", "007", None),
         ("spo2", "007", 96),
     ]
+
+
+@pytest.mark.parametrize("kind", ["observation", "OBSERVATION", "Observation ", None])
+def test_a_misspelt_type_is_refused_rather_than_passed_over(kind, saved):
+    bundle = {"resourceType": "Bundle", "entry": [{"resource": {"resourceType": kind, "id": "1"}}]}
+    with pytest.raises(labvigil.InputError, match="not a resourceType"):
+        labvigil.convert(saved(json.dumps(bundle), "bundle.json"))

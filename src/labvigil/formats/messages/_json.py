@@ -10,7 +10,7 @@ from labvigil.results.errors import InputError
 MOST_NESTING = 8  # of bundles in bundles, and of panels in panels
 _USED = {"Observation", "DiagnosticReport", "Specimen", "Patient", "Encounter", "Procedure"}
 _JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)  # numbers stay as they were written
-_GAP = re.compile(r"[\s\ufeff]*")
+_GAP, _TYPE = re.compile(r"[\s\ufeff]*"), re.compile("[A-Z][a-z][A-Za-z]*")
 
 
 def is_fhir(text: str) -> bool:
@@ -83,3 +83,5 @@ def _entries(name: str, content: Any, url: str, depth: int) -> Iterator[tuple[st
         for entry in items(content, "entry"):
             for resource in items(entry, "resource"):
                 yield from _entries(name, resource, text(entry, "fullUrl"), depth + 1)
+    elif content and not _TYPE.fullmatch(kind):  # a misspelt Observation would vanish uncounted
+        raise InputError(f'{name}: "{kind[:40]}" is not a resourceType as FHIR spells them, such as "Observation".')
