@@ -12,11 +12,12 @@ from typing import Annotated
 import typer
 
 from labvigil.cli._options import DATABASE, TABLE, Codes, Context, Database, Inputs, Port, Settings
-from labvigil.results.progress import ONE_THREAD
 
 
 def _for_small_batches() -> None:
     """Before the libraries are imported."""
+    from labvigil.results.progress import ONE_THREAD
+
     os.environ.update(ONE_THREAD | os.environ)  # on a few specimens, threads cost more than they gain
 
 

@@ -34,10 +34,8 @@ class Parts:
 
     def beside(self, pieces: Sequence[Piece]) -> list[pl.LazyFrame]:
         """For each part, its patients' rows of a table that was shelved BY_PATIENT."""
-        gathered = self.workspace.map_parts(
-            "Gathering", partial(_in_one_piece, self.workspace.shelf), pieces, self.cuts
-        )
-        return list(map(whole, gathered))
+        work = partial(_in_one_piece, self.workspace.shelf)  # so that the scans that are kept are each of one file
+        return list(map(whole, self.workspace.map_parts("Gathering", work, pieces, self.cuts)))
 
     def shared_out(self, context: Sequence[pl.LazyFrame]) -> list[tuple[pl.LazyFrame, pl.LazyFrame]]:
         """Each part with its context, in the workspace's `shares`."""
