@@ -2,12 +2,15 @@
 
 import os
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from live import eventually
+from live import eventually, free_port
 from polars.testing import assert_frame_equal
 
 import labvigil
@@ -23,6 +26,15 @@ LOCAL = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboar
 def client():
     with LocalCluster(**LOCAL) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
+
+
+@contextmanager
+def dask(*arguments):
+    with subprocess.Popen([sys.executable, "-m", "dask", *arguments], stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def test_a_study_s_search_runs_there(client):
@@ -60,16 +72,23 @@ def test_a_scheduler_that_is_no_address_is_refused():
 
 
 def test_a_scheduler_that_is_lost_midway_gives_a_plain_error(command, tmp_path):
-    labvigil.simulate(2000, out=tmp_path / "export.csv")
+    labvigil.simulate(10_000, out=tmp_path / "export.csv")
     (tmp_path / "lab.toml").write_text("[scale]\npart_results = 1000\nscratch = '.'")
-    with LocalCluster(**LOCAL | {"n_workers": 1}) as cluster, ThreadPoolExecutor() as pool:
-        options = "--out", "out.csv", "--settings", "lab.toml", "--scheduler", cluster.scheduler_address
-        running = pool.submit(command, "convert", "export.csv", *options)
-        eventually(lambda: cluster.scheduler.tasks)
-        cluster.sync(cluster.scheduler.close)
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with (
+        dask("scheduler", "--host", address, "--dashboard-address", "127.0.0.1:0") as scheduler,
+        dask("worker", address, "--host", "127.0.0.1", "--no-nanny", "--dashboard-address", "127.0.0.1:0"),
+        ThreadPoolExecutor() as pool,
+    ):
+        with Client(address, set_as_default=False, timeout=60) as watcher:
+            watcher.wait_for_workers(1, 60)
+            options = "--out", "out.csv", "--settings", "lab.toml", "--scheduler", address
+            running = pool.submit(command, "convert", "export.csv", *options)
+            eventually(lambda: any(watcher.processing().values()))
+        scheduler.kill()
         done = running.result()
     assert done.returncode == 2
-    assert "the Dask scheduler was lost" in done.stderr
+    assert done.stderr.endswith("the Dask scheduler was lost. Start it, and run this again.\n")
     assert "Traceback" not in done.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["export.csv", "lab.toml"]
 

@@ -1,7 +1,6 @@
 """A Dask cluster that the user has started."""
 
 import warnings
-from asyncio import CancelledError
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
@@ -40,12 +39,18 @@ class Cluster:
     @contextmanager
     def _connected(self) -> Iterator[None]:
         """Dask has many errors for a lost scheduler, and some of them could also come from the work."""
+        from asyncio import CancelledError
+
+        from distributed import CancelledError as WorkCancelledError
+        from distributed.comm import CommClosedError
+
         try:
             yield
         except InputError:
             raise
-        except (Exception, CancelledError):
-            if self._client.status == "running":
+        except (Exception, CancelledError) as error:
+            cut_off = isinstance(error, CommClosedError | CancelledError | WorkCancelledError)
+            if self._client.status == "running" and not cut_off:  # the status changes a moment after the error
                 raise
             raise InputError(f"{self._address}: the Dask scheduler was lost. Start it, and run this again.") from None
 
@@ -85,6 +90,8 @@ class Cluster:
                 self._client.cancel(futures)
 
     def close(self) -> None:
+        from asyncio import CancelledError
+
         with suppress(CancelledError, OSError):  # if it was trying to reconnect
             self._client.close()
 
