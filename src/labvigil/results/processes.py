@@ -16,6 +16,10 @@ _Result = TypeVar("_Result")
 _ENVIRONMENT = progress.ONE_THREAD | {
     "LOKY_MAX_CPU_COUNT": "1",
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12",  # or a larger part than the first would be taken for a leak
+    # By default glibc hands each large array's memory back, and a tenth of the time goes on getting it again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "MALLOC_ARENA_MAX": "1",
     "PYTHONSAFEPATH": "1",  # or a file in the working folder could pass for a library
 }
 _WORTH_A_PROCESS = 50_000
