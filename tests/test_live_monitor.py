@@ -37,7 +37,7 @@ def told(model, watched, known, changed):
 
 
 def day_by_day(model, results, watched=None, after=datetime.min):
-    watched = watched or Watched.empty()
+    watched = watched or Watched()
     for _, day in results.filter(after < TIME).sort(TIME).group_by(TIME.dt.date(), maintain_order=True):
         watched, run = told(model, watched, results.filter(day["collected_at"].max() >= TIME), day)
         watched = Watched.decoded(watched.encoded())
@@ -76,7 +76,7 @@ def test_late_corrected_and_withdrawn_specimens_end_as_in_batch_and_the_alarm_ke
         pl.col("specimen_id").is_in(some.implode()) for some in (ids[:8], ids[20:22], ids[30:32])
     )
     first = results.filter(~late).with_columns(pl.col("value") * (1 + corrected / 10))
-    watched, before = told(model, Watched.empty(), first, first)
+    watched, before = told(model, Watched(), first, first)
     final = results.filter(~withdrawn)
     watched, after = told(model, watched, final, results.filter(late | corrected | withdrawn))
     batch = whole(model, final)
@@ -91,7 +91,7 @@ def test_late_corrected_and_withdrawn_specimens_end_as_in_batch_and_the_alarm_ke
 def test_after_a_restart_only_a_fault_that_goes_on_raises_the_alarm_again(model, clean, days):
     results, acknowledged = shifted(clean, days), ONSET + timedelta(days=2)
     so_far = results.filter(acknowledged >= TIME)
-    watched, before = told(model, Watched.empty(), so_far, so_far)
+    watched, before = told(model, Watched(), so_far, so_far)
     watched, after = told(model, watched.restarted("A", "sodium"), results, results.filter(acknowledged < TIME))
     assert before.alarms.filter(analyte="sodium")["ongoing"].to_list() == [True]
     assert abs(after.signals.filter(analyte="sodium").sort(TIME)["signal"][0]) < 1
@@ -102,7 +102,7 @@ def test_after_a_restart_only_a_fault_that_goes_on_raises_the_alarm_again(model,
 
 def test_an_erased_patient_leaves_no_trace_and_watching_goes_on(model, clean):
     early = conform(clean).filter(TIME < ONSET)
-    watched = told(model, Watched.empty(), early, early)[0]
+    watched = told(model, Watched(), early, early)[0]
     theirs = early.filter(pl.col("patient_id") == pl.col("patient_id").mode().min())
     left = Watched.decoded(watched.without(theirs["specimen_id"]).encoded())
     text = set(left.points.select(pl.col(pl.String)).unpivot()["value"])
@@ -110,7 +110,7 @@ def test_an_erased_patient_leaves_no_trace_and_watching_goes_on(model, clean):
     for kept in (
         left,
         watched.without(early["specimen_id"]),
-        Watched.decoded(Watched.empty().restarted(None, "x").encoded()),
+        Watched.decoded(Watched().restarted(None, "x").encoded()),
     ):
         assert told(model, kept, conform(clean), clean.filter(TIME > ONSET).head(1))[1].signals["signal"].count()
         assert told(model, kept, early, early.clear())[1].signals.is_empty()
@@ -118,4 +118,4 @@ def test_an_erased_patient_leaves_no_trace_and_watching_goes_on(model, clean):
 
 def test_a_damaged_record_is_refused():
     with pytest.raises(labvigil.InputError, match="damaged"):
-        Watched.decoded(Watched.empty().encoded()[:-30])
+        Watched.decoded(Watched().encoded()[:-30])

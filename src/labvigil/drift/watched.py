@@ -34,10 +34,6 @@ class Watched:
     alarms: pl.DataFrame = field(default_factory=ALARMS.to_frame)  # as last stated, while any of their points is kept
     doubts: pl.DataFrame = field(default_factory=DOUBTS.to_frame)  # of results that are no longer among the points
 
-    @classmethod
-    def empty(cls) -> "Watched":
-        return cls()
-
     def encoded(self) -> bytes:
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:

@@ -33,7 +33,7 @@ class Monitor:
         with database.reading() as connection:
             saved = connection.execute(notes.select().where(notes.c.name == _STATE)).first()
         self.turn: int = saved.turn if saved else 0
-        self.watched = Watched.decoded(saved.data) if saved else Watched.empty()
+        self.watched = Watched.decoded(saved.data) if saved else Watched()
         self._unsaved = False
 
     def step(self) -> bool:
