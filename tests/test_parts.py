@@ -151,6 +151,19 @@ def test_screening_in_parts_finds_the_same_partners_and_leaves_no_file(month, mo
     assert not folder.exists()
 
 
+def test_a_crowded_ward_with_draws_that_cannot_be_used_has_the_same_partners_in_parts(month, model, small):
+    results = month.results.with_columns(ward=pl.lit("medical"))
+    draws = results.unique(["patient_id", "collected_at"], keep="first", maintain_order=True)
+    unusable = [
+        draws.with_columns(pl.col("patient_id", "specimen_id") + f"-{copy}", analyte=pl.lit("rare test"))
+        for copy in range(3)
+    ]
+    results, small["scale"]["part_results"] = pl.concat([results, *unusable]), 12_000
+    whole, parted = (labvigil.screen(results, model=model, settings=settings) for settings in (None, small))
+    assert whole["partner_specimen_id"].count() > 10
+    assert_frame_equal(parted, whole, rel_tol=1e-6)
+
+
 def test_monitoring_in_parts_gives_the_same_signals_and_one_alarm_for_a_long_fault(month, model, small, tmp_path):
     times = month.results["collected_at"]
     results = with_bias(

@@ -16,6 +16,7 @@ from labvigil.results.settings import Settings
 NEARBY_HOURS = 2.0
 REACH = NEARBY_HOURS + 0.01  # of a search for those nearby, which rounding must not cut short
 _MOST_NEIGHBOURS, _FEWEST_SHARED, _SUSPECTS_AT_ONCE = 80, 2, 100
+_SPARE = 2  # draws, since the models of one run can differ in what they can use
 _LEAST_CERTAINTY, _MEMBERS = 0.75, 2
 
 
@@ -28,10 +29,14 @@ def obstacle(results: pl.DataFrame, settings: Settings) -> str | None:
     return calendar.shifted(results, settings)
 
 
-def neighbourhood(times: np.ndarray, at: float) -> slice:
-    """Of a ward's draws in order of time: those that are searched, and as many again, since some may be unusable."""
-    low, here, high = np.searchsorted(times, [at - REACH, at, at + REACH])
-    start, end = times[max(low, here - _MOST_NEIGHBOURS)], times[min(high, here + _MOST_NEIGHBOURS) - 1]
+def neighbourhood(times: np.ndarray, at: float, usable: np.ndarray | None = None) -> slice:
+    """Of a ward's draws in order of time, those that are searched.
+
+    Only the `usable` count towards the limit. If their times are not known, twice as many draws are taken.
+    """
+    counted, each_way = (times, _MOST_NEIGHBOURS) if usable is None else (usable, _MOST_NEIGHBOURS // 2 + _SPARE)
+    low, here, high = np.searchsorted(counted, [at - REACH, at, at + REACH])
+    start, end = counted[max(low, here - each_way)], counted[min(high, here + each_way) - 1]
     return slice(np.searchsorted(times, start), np.searchsorted(times, end, "right"))
 
 

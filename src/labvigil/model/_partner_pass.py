@@ -81,29 +81,30 @@ def _blocks(
     """The patients that each block needs, who have up to about `most` results, and the specimens that it screens."""
     place, low, high, part = span
     own = _SUSPECT & BY_TIME.is_between(low, high, "left")
-    tubes = loaded(part.select(*_DRAW, "specimen_id", "ward", "results", suspect=own))
+    tubes = loaded(part.select(*_DRAW, "specimen_id", "ward", "results", "usable", suspect=own))
     by_draw = tubes.join(tubes.filter("suspect"), on=_DRAW, how="semi").group_by(_DRAW).agg("specimen_id").rows()
-    tubes_of, draws = {(patient, time): ids for patient, time, ids in by_draw}, tubes.drop_nulls("ward")
+    tubes_of = {(patient, time): ids for patient, time, ids in by_draw}
     draws = (
-        draws.group_by("ward", *_DRAW)
-        .agg(pl.first("results"), pl.col("suspect").any())
+        tubes.sort(~pl.col("usable"), "specimen_id")  # a draw is on the ward of its first usable tube
+        .group_by(_DRAW)
+        .agg(pl.first("ward", "results", "usable"), pl.col("suspect").any())
+        .drop_nulls("ward")
         .sort("ward", "hours", "patient_id")
     )
     block, needs, chosen, size = place * 2**24, dict[int, dict[str, float]](), dict[int, list[str]](), 0
     for ward in draws.filter(pl.col("suspect").any().over("ward")).partition_by("ward"):
         times, patients, sizes = ward["hours"].to_numpy(), ward["patient_id"].to_list(), ward["results"].to_list()
+        usable = times[ward["usable"].to_numpy()]
         for at in ward["suspect"].arg_true():
-            if not (ids := tubes_of.pop((patients[at], times[at]), None)):  # its tubes name two wards
-                continue
             if size > most:
                 block, size = block + 1, 0
-            near, present = neighbourhood(times, times[at]), needs.setdefault(block, {})
+            near, present = neighbourhood(times, times[at], usable), needs.setdefault(block, {})
             size += sum(
                 count for name, count in set(zip(patients[near], sizes[near], strict=True)) if name not in present
             )
             for name, time in zip(patients[near], times[near], strict=True):
                 present[name] = max(time, present.get(name, time))
-            chosen.setdefault(block, []).extend(ids)
+            chosen.setdefault(block, []).extend(tubes_of[patients[at], times[at]])
     table = pl.DataFrame([(block, *need) for block, own in needs.items() for need in own.items()], _NEEDS, orient="row")
     return shelf.put(table, BY_PATIENT), chosen
 

@@ -82,7 +82,7 @@ def _unchecked(results: pl.DataFrame, settings: Settings) -> Screening:
 
 @dataclass(frozen=True)
 class _Found:
-    piece: Piece  # the findings BY_TIME, with `hours`, and how many `results` their patient has
+    piece: Piece  # the findings BY_TIME, with `hours`, how many `results` their patient has, and if any is `usable`
     runs: list[Screening]  # without their findings or models
     events: int
     strangers: int  # events of patients who have no result
@@ -92,6 +92,9 @@ def _screened(shelf: Shelf, panel: Panel, part: tuple[pl.LazyFrame, pl.LazyFrame
     results, context = map(loaded, part)
     runs = panel.screenings(results, context)
     about = results.select("specimen_id", hours=hours(), results=pl.len().over("patient_id")).unique("specimen_id")
+    unused = pl.concat(run.unused for run in runs if run.unused is not None)
+    used = results.select("specimen_id", "analyte").join(unused, on=["specimen_id", "analyte"], how="anti")
+    about = about.with_columns(usable=pl.col("specimen_id").is_in(used["specimen_id"].implode()))
     findings = pl.concat(run.findings for run in runs).join(about, on="specimen_id")
     runs = [replace(run, rows=FINDINGS.to_frame(), models=[], unused=None) for run in runs]
     strangers = context.join(results, on="patient_id", how="anti").height
