@@ -6,7 +6,7 @@ import polars as pl
 from labvigil.checks.comparison import WHOLE_DRAW, Suspects
 from labvigil.expectation.ensemble import Outlook
 from labvigil.expectation.forecaster import Inputs
-from labvigil.expectation.joint import Forecast, Joint
+from labvigil.expectation.joint import Joint
 from labvigil.expectation.population import Anyone
 from labvigil.results import calendar
 from labvigil.results.groups import members
@@ -100,10 +100,7 @@ def _crosswise(outlook: Outlook, pairs: pl.DataFrame) -> pl.DataFrame:
     if pairs.is_empty():
         return pairs.select("tube", "partner")
     both, sizes = shared.select("draw_row", "other_row").to_numpy(), pairs["len"].to_numpy().astype(int)
-    ward = draws.ward[pairs["draw"]]
-    there, back = np.mean(
-        [_exchanged(outlook, m, both, sizes, ward) for m in outlook.expectation.members[:_MEMBERS]], 0
-    )
+    there, back = _exchanged(outlook, both, sizes, draws.ward[pairs["draw"]])
     # Half of all wrong tubes are taken to have a partner, who is any of the neighbours alike.
     odds = pl.col("ratio") / pl.len().over("tube") * pl.col("probability") / 2
     certainty = odds / (odds.sum().over("tube") + 1 - pl.col("probability") / 2)
@@ -111,14 +108,17 @@ def _crosswise(outlook: Outlook, pairs: pl.DataFrame) -> pl.DataFrame:
     return pairs.filter(certainty >= _LEAST_CERTAINTY, "fits").select("tube", "partner").drop_nulls()
 
 
-def _exchanged(outlook: Outlook, member: int, both: np.ndarray, sizes: np.ndarray, ward: np.ndarray) -> np.ndarray:
+def _exchanged(outlook: Outlook, both: np.ndarray, sizes: np.ndarray, ward: np.ndarray) -> np.ndarray:
     """Log ratios for each pair: the suspect tube is the neighbour's blood; the neighbour's tube is this patient's."""
-    scores, forecasts = outlook.scaled[0, both], (_forecast(outlook, member, side) for side in both.T)
-    mine, theirs = (Joint(f, sizes).log_density_at(scores - f.mean[:, None]) for f in forecasts)
-    anyone = Anyone(outlook.expectation.populations[member], outlook.draws.analyte[both[:, 0]], sizes, ward)
-    return np.array([theirs[:, 0] - anyone.fit_of(scores[:, 0]).log_density, mine[:, 1] - theirs[:, 1]])
-
-
-def _forecast(outlook: Outlook, member: int, rows: np.ndarray) -> Forecast:
-    inputs = Inputs.of(outlook.history, np.unique(outlook.draws.draw[rows]))
-    return outlook.expectation.forecast(member, inputs).take(np.searchsorted(inputs.rows, rows))
+    expectation, scores, ratios = outlook.expectation, outlook.scaled[0, both], []
+    inputs = Inputs.of(outlook.history, np.unique(outlook.draws.draw[both]))
+    places = np.searchsorted(inputs.rows, both.T)
+    for member in expectation.members[:_MEMBERS]:
+        forecast = expectation.forecast(member, inputs)
+        mine, theirs = (
+            Joint(forecast.take(side), sizes, side).log_density_at(scores - forecast.mean[side, None])
+            for side in places
+        )
+        anyone = Anyone(expectation.populations[member], outlook.draws.analyte[both[:, 0]], sizes, ward)
+        ratios.append([theirs[:, 0] - anyone.fit_of(scores[:, 0]).log_density, mine[:, 1] - theirs[:, 1]])
+    return np.mean(ratios, 0)
