@@ -47,8 +47,8 @@ class Draws:
                 analyte=place("analyte", scope.analytes),
                 bound=((side == ">").cast(pl.Int8) - (side == "<").cast(pl.Int8)).fill_null(0),
                 venous=pl.col("specimen_type").str.ends_with("venous").fill_null(False),
-                specimen=pl.col("specimen_id").rank("dense").cast(pl.Int64),
-                patient=pl.col("patient_id").rank("dense").cast(pl.Int64),
+                specimen=_ranked("specimen_id"),
+                patient=_ranked("patient_id"),
                 hours=hours(),
                 clock=pl.col("collected_at").dt.hour() + pl.col("collected_at").dt.minute() / 60,
                 age=pl.col("age").fill_null(np.nan),
@@ -99,6 +99,12 @@ class Draws:
         """The chosen draws, which must be in order."""
         rows, _ = members(self.starts, chosen)
         return Draws(**{f.name: getattr(self, f.name)[rows if f.name in _PER_RESULT else chosen] for f in fields(self)})
+
+
+def _ranked(column: str) -> pl.Expr:
+    """A tube's results mostly come together, so each run of one id is ranked once."""
+    ids = pl.col(column)
+    return ids.rle().struct.field("value").rank("dense").cast(pl.Int64).gather(ids.rle_id())
 
 
 def _within_limit(draw: np.ndarray, specimen: np.ndarray) -> np.ndarray | slice:
