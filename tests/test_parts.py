@@ -15,6 +15,7 @@ import labvigil
 from labvigil.formats import _blocks, _sheets
 from labvigil.formats.messages import _inbox
 from labvigil.model import _state
+from labvigil.results import workspace
 from labvigil.simulation.bias import with_bias
 from labvigil.simulation.hospital import simulate_hospital
 
@@ -151,7 +152,8 @@ def test_screening_in_parts_finds_the_same_partners_and_leaves_no_file(month, mo
     assert not folder.exists()
 
 
-def test_a_crowded_ward_with_draws_that_cannot_be_used_has_the_same_partners_in_parts(month, model, small):
+def test_a_crowded_ward_with_draws_that_cannot_be_used_has_the_same_partners_in_parts(month, model, small, monkeypatch):
+    monkeypatch.setattr(workspace, "cores", lambda: 1)  # starting processes would take most of the time
     results = month.results.with_columns(ward=pl.lit("medical"))
     draws = results.unique(["patient_id", "collected_at"], keep="first", maintain_order=True)
     unusable = [

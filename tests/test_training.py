@@ -7,8 +7,16 @@ import pytest
 from cases import COUNT, steady
 
 import labvigil
+from labvigil.expectation import ensemble
 from labvigil.model import _thresholds, _training, _whole_screening
 from labvigil.simulation.hospital import simulate_hospital
+
+
+@pytest.fixture
+def _few_members(monkeypatch):
+    """For tests of what is learnt, and not of how well."""
+    monkeypatch.setattr(ensemble, "_FOLDS", 2)
+    monkeypatch.setattr(ensemble, "_FOLDS_WHEN_SCARCE", 2)
 
 
 def first_patients(results, count):
@@ -31,6 +39,7 @@ def test_sixty_patients_with_unknown_analytes_no_units_and_many_errors_are_enoug
     assert ranks_swaps_first(labvigil.screen(disguised(hospital.results), model=small), hospital.errors) > 0.97
 
 
+@pytest.mark.usefixtures("_few_members")
 def test_without_repeat_visits_it_learns_from_the_other_tubes_and_ignores_history(past):
     firsts = past.results.filter(pl.col("collected_at") == pl.min("collected_at").over("patient_id"))
     trained = labvigil.train(firsts)
@@ -38,6 +47,7 @@ def test_without_repeat_visits_it_learns_from_the_other_tubes_and_ignores_histor
     assert set(labvigil.screen(steady(COUNT), model=trained)["status"]) == {"not_checked"}
 
 
+@pytest.mark.usefixtures("_few_members")
 def test_a_check_that_the_data_cannot_support_is_left_out_with_its_reason_and_the_seed_decides_the_rest(past):
     counts = past.results.filter(pl.col("analyser").str.starts_with("blood count"))
     lone = counts.filter(pl.col("collected_at") == pl.min("collected_at").over("patient_id"))
@@ -47,6 +57,7 @@ def test_a_check_that_the_data_cannot_support_is_left_out_with_its_reason_and_th
     assert labvigil.train(lone).id == trained.id
 
 
+@pytest.mark.usefixtures("_few_members")
 def test_without_a_model_no_patient_is_scored_by_one_that_saw_them(past, monkeypatch):
     seen = {}
 
