@@ -12,8 +12,8 @@ PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python
 JOBS = {"demo": (".", ["labvigil", "demo"]), "test": (".[dev]", ["pytest", "--numprocesses=2"])}
 
 if __name__ == "__main__":
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("Labvigil needs Python 3.11 or later.")
+    if sys.version_info < (3, 15):  # noqa: UP036
+        sys.exit("Labvigil needs Python 3.15 or later.")
     if len(sys.argv) < 2 or sys.argv[1] not in JOBS:
         sys.exit(__doc__)
     target, module = JOBS[sys.argv[1]]

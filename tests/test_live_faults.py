@@ -53,7 +53,7 @@ def test_a_full_disk_stops_acknowledgements_and_loses_nothing(kind, model, model
     with ExitStack() as stack:
         try:
             disk = stack.enter_context(small_disk(stack.enter_context(tempfile.TemporaryDirectory()), 200))
-        except (OSError, subprocess.CalledProcessError):
+        except OSError, subprocess.CalledProcessError:
             pytest.skip("Mounting a small disk takes root.")
         database, postgres = f"sqlite:///{disk}/labvigil.db", None
         if kind == "postgresql":

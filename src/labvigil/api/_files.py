@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from os import W_OK, PathLike, access
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
@@ -13,18 +12,16 @@ from labvigil.results.settings import SettingsSource, load_settings
 from labvigil.results.shelf import BY_PATIENT, loaded
 from labvigil.results.table import CONTEXT
 from labvigil.results.workspace import Workspace
+lazy from labvigil.model import Model, load_model
 
-if TYPE_CHECKING:
-    from labvigil.model import Model
-
-Inputs: TypeAlias = "Source | Sequence[Source] | Reading"
-File: TypeAlias = "str | PathLike[str] | None"
+type Inputs = Source | Sequence[Source] | Reading
+type File = str | PathLike[str] | None
 
 
 def read(
     inputs: Inputs,
     *,
-    codes: "Source | None" = None,
+    codes: Source | None = None,
     settings: SettingsSource = None,
     may_be_empty: bool = False,
     in_parts: bool = False,
@@ -48,20 +45,18 @@ def check_outputs(
     """Refuse, before any long work, outputs that cannot be written or would overwrite a file of the same run."""
     if report and Path(report).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{report}: the report is a web page, so end its name in .html. A browser can print it.")
-    taken = [item for group in inputs for item in as_list(group)]
+    taken = [*as_list(group) for group in inputs]
     for place, path in enumerate([*tables, report, *others]):
         if path is not None:
             check_destination(path, taken, table=place < len(tables))
             taken.append(path)
 
 
-def as_list(inputs: object) -> list["Source"]:
+def as_list(inputs: object) -> list[Source]:
     return list(inputs) if isinstance(inputs, list | tuple) else [inputs]
 
 
-def opened(model: "Model | File") -> "Model | None":
-    from labvigil.model import load_model
-
+def opened(model: Model | File) -> Model | None:
     return load_model(model) if isinstance(model, str | PathLike) else model
 
 
@@ -71,7 +66,7 @@ def checked_seed(seed: int) -> int:
     return seed
 
 
-def write_outputs(outputs: "Mapping[File, Content]") -> None:
+def write_outputs(outputs: Mapping[File, Content]) -> None:
     with staged() as write:
         for path, content in outputs.items():
             if path is not None:
@@ -89,7 +84,7 @@ def check_folder(folder: Path, names: Sequence[str], *inputs: object) -> None:
         check_outputs(*inputs, others=[folder / name for name in names])
 
 
-def write_folder(folder: Path, outputs: "Mapping[str, pl.DataFrame | bytes]") -> None:
+def write_folder(folder: Path, outputs: Mapping[str, pl.DataFrame | bytes]) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -97,12 +92,12 @@ def write_folder(folder: Path, outputs: "Mapping[str, pl.DataFrame | bytes]") ->
     write_outputs({folder / name: content for name, content in outputs.items()})
 
 
-def context_table(context: "Source | None", settings: SettingsSource, reading: Reading) -> pl.DataFrame:
+def context_table(context: Source | None, settings: SettingsSource, reading: Reading) -> pl.DataFrame:
     """With the context that came in the reading's messages, and under the ids that its merges left."""
     return loaded(pl.concat(context_parts(context, settings, reading)))
 
 
-def context_parts(context: "Source | None", settings: SettingsSource, reading: Reading) -> list[pl.LazyFrame]:
+def context_parts(context: Source | None, settings: SettingsSource, reading: Reading) -> list[pl.LazyFrame]:
     """The same, for each of the reading's parts."""
     workspace = reading.parts.workspace
     pieces = [] if context is None else shelve_context(context, load_settings(settings), reading.merged, workspace)

@@ -1,7 +1,6 @@
 """The verbs that monitor the analysers."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -9,22 +8,21 @@ from labvigil.api._files import File, Inputs, check_outputs, checked_seed, conte
 from labvigil.formats import Content, Source, check_rows
 from labvigil.results.errors import InputError
 from labvigil.results.settings import SettingsSource, load_settings
-
-if TYPE_CHECKING:
-    from labvigil.model import Model, Monitoring
+lazy from labvigil.model import Model, Monitoring, State, encode_state, load_state, monitor_whole
+lazy from labvigil.reports import monitoring_report
 
 
 def monitor(
     inputs: Inputs,
     *,
-    model: "Model | File" = None,
+    model: Model | File = None,
     state: File = None,
     out: File = None,
     alarms: File = None,
     reruns: File = None,
     report: File = None,
-    codes: "Source | None" = None,
-    context: "Source | None" = None,
+    codes: Source | None = None,
+    context: Source | None = None,
     settings: SettingsSource = None,
     seed: int = 0,
     scheduler: str | None = None,
@@ -39,21 +37,19 @@ def monitor(
 def survey(
     inputs: Inputs,
     *,
-    model: "Model | File" = None,
+    model: Model | File = None,
     state: File = None,
     out: File = None,
     alarms: File = None,
     reruns: File = None,
     report: File = None,
-    codes: "Source | None" = None,
-    context: "Source | None" = None,
+    codes: Source | None = None,
+    context: Source | None = None,
     settings: SettingsSource = None,
     seed: int = 0,
     scheduler: str | None = None,
-) -> "Monitoring":
+) -> Monitoring:
     """As `monitor`, but returns the alarms, the specimens to rerun, the analysers' differences and the curves too."""
-    from labvigil.model import State, encode_state, load_state, monitor_whole
-
     check_outputs(inputs, model, codes, context, settings, tables=[out, alarms, reruns], report=report, others=[state])
     if state and not model:
         raise InputError(f"{state}: a state belongs to one model, and none was given. Train one, and give it too.")
@@ -70,8 +66,6 @@ def survey(
     if alarms or reruns:
         outputs |= {alarms: run.alarms, reruns: run.reruns}
     if report:
-        from labvigil.reports import monitoring_report
-
         outputs[report] = monitoring_report(reading, run).encode()
     if state and run.state:
         outputs[state] = encode_state(run.state)

@@ -1,31 +1,26 @@
 """The verb that scores oxygenation."""
 
-from typing import TYPE_CHECKING
-
 from labvigil.api._files import File, Inputs, check_outputs, checked_seed, context_table, opened, read, write_outputs
 from labvigil.formats import Source
 from labvigil.results.errors import InputError
 from labvigil.results.settings import SettingsSource, load_settings
-
-if TYPE_CHECKING:
-    from labvigil.checks.oxygenation import Oxygenation
-    from labvigil.model import Model
+lazy from labvigil.checks.oxygenation import Oxygenation
+lazy from labvigil.model import Model
+lazy from labvigil.model._oxygenation import gas_model, score_oxygenation
 
 
 def oxygenation(
     inputs: Inputs,
     *,
     context: Source,
-    model: "Model | File" = None,
+    model: Model | File = None,
     out: File = None,
     gases: File = None,
-    codes: "Source | None" = None,
+    codes: Source | None = None,
     settings: SettingsSource = None,
     seed: int = 0,
-) -> "Oxygenation":
+) -> Oxygenation:
     """P/F ratios and respiratory SOFA scores with and without suspect gases, as `.days` and `.gases`."""
-    from labvigil.model._oxygenation import gas_model, score_oxygenation
-
     check_outputs(inputs, model, codes, context, settings, tables=[out, gases])
     settings, model = load_settings(settings), opened(model)
     reading = read(inputs, codes=codes, settings=settings)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -20,9 +19,9 @@ from labvigil.api._files import (
 )
 from labvigil.formats import Content, Reading, Source, check_rows
 from labvigil.results.settings import SettingsSource, load_settings
-
-if TYPE_CHECKING:
-    from labvigil.model import Model, Screening
+lazy from labvigil.model import Model, Screening, encode_model, learning_from, screen_whole, train_model
+lazy from labvigil.reports import screening_report
+lazy from labvigil.simulation.hospital import simulate_hospital
 
 _DEMO_SPECIMENS = 4_000
 
@@ -32,14 +31,14 @@ class Screened:
     """Everything about one run of `screen`."""
 
     reading: Reading
-    screening: "Screening"
+    screening: Screening
 
 
 def convert(
     inputs: Inputs,
     *,
     out: File = None,
-    codes: "Source | None" = None,
+    codes: Source | None = None,
     settings: SettingsSource = None,
     scheduler: str | None = None,
 ) -> pl.DataFrame:
@@ -60,8 +59,6 @@ def simulate(
     specimens: int, *, out: File = None, context: File = None, errors: File = None, seed: int = 0
 ) -> pl.DataFrame:
     """A synthetic hospital's results. `context` and `errors` name files for its context table and planted errors."""
-    from labvigil.simulation.hospital import simulate_hospital
-
     check_outputs(tables=[out, context, errors])
     hospital = simulate_hospital(specimens, seed=checked_seed(seed))
     write_outputs({out: hospital.results, context: hospital.context, errors: hospital.errors})
@@ -72,15 +69,13 @@ def train(
     inputs: Inputs,
     *,
     model: File = None,
-    codes: "Source | None" = None,
-    context: "Source | None" = None,
+    codes: Source | None = None,
+    context: Source | None = None,
     settings: SettingsSource = None,
     seed: int = 0,
     scheduler: str | None = None,
-) -> "Model":
+) -> Model:
     """Learn from a laboratory's history, and save the model if `model` names a file."""
-    from labvigil.model import encode_model, learning_from, train_model
-
     check_outputs(inputs, codes, context, settings, others=[model])
     settings = load_settings(settings)
     reading = read(inputs, codes=codes, settings=settings, in_parts=True, scheduler=scheduler)
@@ -93,11 +88,11 @@ def train(
 def screen(
     inputs: Inputs,
     *,
-    model: "Model | File" = None,
+    model: Model | File = None,
     out: File = None,
     report: File = None,
-    codes: "Source | None" = None,
-    context: "Source | None" = None,
+    codes: Source | None = None,
+    context: Source | None = None,
     settings: SettingsSource = None,
     seed: int = 0,
     scheduler: str | None = None,
@@ -120,18 +115,16 @@ def screen(
 def examine(
     inputs: Inputs,
     *,
-    model: "Model | File" = None,
+    model: Model | File = None,
     out: File = None,
     report: File = None,
-    codes: "Source | None" = None,
-    context: "Source | None" = None,
+    codes: Source | None = None,
+    context: Source | None = None,
     settings: SettingsSource = None,
     seed: int = 0,
     scheduler: str | None = None,
 ) -> Screened:
     """As `screen`, but returns the expected ranges, the models and the notes as well."""
-    from labvigil.model import screen_whole
-
     check_outputs(inputs, model, codes, context, settings, tables=[out], report=report)
     settings, model = load_settings(settings), opened(model)
     reading = read(inputs, codes=codes, settings=settings, in_parts=True, scheduler=scheduler)
@@ -141,18 +134,13 @@ def examine(
     )
     outputs: dict[File, Content] = {out: screening.rows}
     if report:
-        from labvigil.reports import screening_report
-
         outputs[report] = screening_report(reading, screening, settings.catalogue).encode()
     write_outputs(outputs)
     return Screened(reading, screening)
 
 
-def demo(folder: "str | PathLike[str]" = "labvigil-demo", *, seed: int = 0) -> Screened:
+def demo(folder: str | PathLike[str] = "labvigil-demo", *, seed: int = 0) -> Screened:
     """Train on one synthetic hospital and screen another, leaving every file in `folder`."""
-    from labvigil.model import encode_model, train_model
-    from labvigil.simulation.hospital import simulate_hospital
-
     folder = Path(folder)
     past = simulate_hospital(_DEMO_SPECIMENS, seed=checked_seed(seed) + 1)
     now = simulate_hospital(_DEMO_SPECIMENS, seed=seed, wrong_blood=5, contamination=3, sample_type=20)

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
@@ -16,15 +15,18 @@ from labvigil.api._files import File, Inputs, check_outputs, checked_seed, conte
 from labvigil.formats import Source
 from labvigil.results.errors import InputError
 from labvigil.results.settings import SettingsSource, load_settings
+lazy from labvigil.formats.feed import read_codes
+lazy from labvigil.model import Model, train_model
+lazy from labvigil.service import accounts, demonstration, records, switches
+lazy from labvigil.service import audit as auditing
+lazy from labvigil.service.configuration import SWITCHES, Configurations
+lazy from labvigil.service.loading import Loaded, load_history
+lazy from labvigil.service.records import Replay
+lazy from labvigil.service.server import Server, running
+lazy from labvigil.service.store import Database, UnavailableError
+lazy from labvigil.simulation.hospital import simulate_hospital
 
-if TYPE_CHECKING:
-    from labvigil.model import Model
-    from labvigil.service.loading import Loaded
-    from labvigil.service.records import Replay
-    from labvigil.service.server import Server
-    from labvigil.service.store import Database
-
-Place: TypeAlias = "str | PathLike[str]"  # a database's URL, or the path of a SQLite file
+type Place = str | PathLike[str]  # a database's URL, or the path of a SQLite file
 DATABASE = "labvigil.db"
 _DEMO_SPECIMENS = 12_000
 
@@ -33,14 +35,12 @@ def operator() -> str:
     """Who the audit trail says ran a command."""
     try:
         return f"{getpass.getuser()} (command line)"
-    except (KeyError, OSError):
+    except KeyError, OSError:
         return "command line"
 
 
 @contextmanager
-def store(database: Place, *, create: bool = False) -> Iterator["Database"]:
-    from labvigil.service.store import Database, UnavailableError
-
+def store(database: Place, *, create: bool = False) -> Iterator[Database]:
     with Database(database, create=create) as own:
         try:
             yield own
@@ -51,18 +51,15 @@ def store(database: Place, *, create: bool = False) -> Iterator["Database"]:
 @contextmanager
 def serve(
     *,
-    model: "Model | File" = None,
+    model: Model | File = None,
     database: Place = DATABASE,
     host: str = "127.0.0.1",
     port: int = 8750,
     mllp_port: int | None = 2575,
-    codes: "Source | None" = None,
+    codes: Source | None = None,
     settings: SettingsSource = None,
-) -> Iterator["Server"]:
+) -> Iterator[Server]:
     """Run the service for as long as the `with` block lasts. Settings and codes that are not given stay as stored."""
-    from labvigil.formats.feed import read_codes
-    from labvigil.service.server import running
-
     given, model = None if settings is None else load_settings(settings), opened(model)
     tests = None if codes is None else read_codes(codes, load_settings(given))
     with (
@@ -76,14 +73,11 @@ def load(
     inputs: Inputs,
     *,
     database: Place = DATABASE,
-    codes: "Source | None" = None,
-    context: "Source | None" = None,
+    codes: Source | None = None,
+    context: Source | None = None,
     settings: SettingsSource = None,
-) -> "Loaded":
+) -> Loaded:
     """Store an export as the patients' histories. The settings and codes are for reading it, and are not stored."""
-    from labvigil.service.configuration import Configurations
-    from labvigil.service.loading import load_history
-
     settings = None if settings is None else load_settings(settings)
     with store(database, create=True) as own:
         with own.reading() as connection:
@@ -103,9 +97,6 @@ def export(
     audit: File = None,
 ) -> pl.DataFrame:
     """The results that the service holds. The other arguments name files for its other tables."""
-    from labvigil.service import audit as auditing
-    from labvigil.service import records
-
     others = {context: records.context_table, verdicts: records.verdicts_table, confirmed: records.outcomes_table}
     with store(database) as own:
         check_outputs(own.file, tables=[out, context, verdicts, confirmed, audit])
@@ -120,13 +111,11 @@ def export(
 
 def replay(
     specimen_id: str, *, database: Place = DATABASE, revision: int | None = None, out: File = None
-) -> list["Replay"]:
+) -> list[Replay]:
     """Work out a verdict's revisions again, each from the model, settings and histories that it had.
 
     `out` names a file for the results that the last of them rested on.
     """
-    from labvigil.service import records
-
     with store(database) as own:
         check_outputs(own.file, tables=[out])
         replays = records.replay(own, specimen_id, revision)
@@ -137,11 +126,6 @@ def replay(
 @contextmanager
 def serve_demo(*, port: int = 8750, seed: int = 0) -> Iterator[str]:
     """The service on a synthetic hospital, in a database that goes when it ends. Gives a one-time login."""
-    from labvigil.model import train_model
-    from labvigil.service import accounts, demonstration, switches
-    from labvigil.service.configuration import SWITCHES, Configurations
-    from labvigil.simulation.hospital import simulate_hospital
-
     past = simulate_hospital(_DEMO_SPECIMENS, seed=checked_seed(seed) + 1)
     model = train_model(past.results, past.context, load_settings(None), seed)
     hospital = simulate_hospital(_DEMO_SPECIMENS, seed=seed, wrong_blood=12, contamination=3, sample_type=20)

@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from labvigil.api._files import (
     File,
@@ -19,10 +19,10 @@ from labvigil.formats import Reading, Source
 from labvigil.results.cluster import searching_on
 from labvigil.results.settings import SettingsSource, load_settings
 from labvigil.results.table import CONTEXT
-
-if TYPE_CHECKING:
-    from labvigil.model import Model
-    from labvigil.studies.report import Report
+lazy from labvigil.model import Model
+lazy from labvigil.studies import protocol
+lazy from labvigil.studies.report import Report
+lazy from labvigil.studies.request import Request
 
 _PAGE, _FIGURES = "report.html", "figures.json"
 
@@ -33,21 +33,18 @@ def study(
     *,
     out: File = None,
     full: bool = False,
-    model: "Model | File" = None,
-    codes: "Source | None" = None,
-    context: "Source | None" = None,
+    model: Model | File = None,
+    codes: Source | None = None,
+    context: Source | None = None,
     settings: SettingsSource = None,
     seed: int = 0,
     scheduler: str | None = None,
     **options: Any,
-) -> "Report":
+) -> Report:
     """Run a paper's protocol, and write report.html and figures.json if `out` names a folder.
 
     `full` runs every replicate and the whole of each grid. `options` are the study's own.
     """
-    from labvigil.studies import protocol
-    from labvigil.studies.request import Request
-
     options = {option: value for option, value in options.items() if value is not None}
     run, used = protocol(name, options), (inputs, model, codes, context, settings, *options.values())
     folder = None if out is None else Path(out)

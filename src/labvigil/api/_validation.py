@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from labvigil.api._files import (
     File,
@@ -18,10 +17,11 @@ from labvigil.api._files import (
 )
 from labvigil.formats import Reading, Source
 from labvigil.results.settings import SettingsSource, load_settings
-
-if TYPE_CHECKING:
-    from labvigil.model import Model
-    from labvigil.validation import Dossier
+lazy from labvigil.formats.confirmed import read_confirmed
+lazy from labvigil.formats.rules import read_rules
+lazy from labvigil.model import Model, encode_model
+lazy from labvigil.reports.dossier import dossier_report
+lazy from labvigil.validation import Dossier, checksums, compile_dossier
 
 PAGE, FIGURES = "dossier.html", "figures.json"
 
@@ -30,24 +30,19 @@ def validate(
     inputs: Inputs,
     *,
     out: File = None,
-    rules: "Source | None" = None,
-    confirmed: "Source | None" = None,
-    model: "Model | File" = None,
-    codes: "Source | None" = None,
-    context: "Source | None" = None,
+    rules: Source | None = None,
+    confirmed: Source | None = None,
+    model: Model | File = None,
+    codes: Source | None = None,
+    context: Source | None = None,
     settings: SettingsSource = None,
     seed: int = 0,
     on_reading: Callable[[Reading], object] | None = None,
-) -> "Dossier":
+) -> Dossier:
     """What Labvigil would have done with these results, against the present rules. `out` names a folder.
 
     Without a model, one is trained on the earlier part. `on_reading` is given the reading before the long work.
     """
-    from labvigil.formats.confirmed import read_confirmed
-    from labvigil.formats.rules import read_rules
-    from labvigil.model import encode_model
-    from labvigil.validation import checksums, compile_dossier
-
     sources = {"results": as_list(inputs), "codes": [codes], "context": [context], "rules": [rules]}
     sources |= {"confirmed": [confirmed], "model": [model], "settings": [settings]}
     if folder := None if out is None else Path(out):
@@ -68,8 +63,6 @@ def validate(
         files=checksums(sources),
     )
     if folder:
-        from labvigil.reports.dossier import dossier_report
-
         outputs = {
             PAGE: dossier_report(dossier.figures).encode(),
             FIGURES: json.dumps(dossier.figures, indent=1, ensure_ascii=False, allow_nan=False).encode(),

@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -13,9 +13,7 @@ from labvigil.api._service import DATABASE, Place, operator, store
 from labvigil.results.errors import InputError
 from labvigil.service import accounts, audit, configuration, health, intake, switches
 from labvigil.service.configuration import SWITCHES, Configurations
-
-if TYPE_CHECKING:
-    from labvigil.model import Model
+lazy from labvigil.model import Model
 
 
 def status(*, database: Place = DATABASE) -> dict[str, Any]:
@@ -58,7 +56,7 @@ def holds(*, database: Place = DATABASE) -> pl.DataFrame:
         return switches.open_holds(connection)
 
 
-def use_model(model: "Model | File", *, database: Place = DATABASE) -> str:
+def use_model(model: Model | File, *, database: Place = DATABASE) -> str:
     """Put a model in service, and return its id. Verdicts already given stand."""
     trained = opened(model)
     assert trained
@@ -106,7 +104,7 @@ def read_again(*, database: Place = DATABASE) -> int:
         return intake.read_again(turn, operator())
 
 
-def backup(out: "str | os.PathLike[str]", *, database: Place = DATABASE) -> None:
+def backup(out: str | os.PathLike[str], *, database: Place = DATABASE) -> None:
     """Copy a SQLite database whole, even while the service writes to it."""
     with store(database) as own:
         if not own.file:

@@ -23,7 +23,7 @@ class Suspects:
     def __len__(self) -> int:
         return len(self.draw)
 
-    def take(self, chosen: np.ndarray) -> "Suspects":
+    def take(self, chosen: np.ndarray) -> Suspects:
         return Suspects(self.draw[chosen], self.tube[chosen], self.alone)
 
     def batches(self, outlook: Outlook, results: int = _RESULTS_AT_ONCE) -> list[np.ndarray]:

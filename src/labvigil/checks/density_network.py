@@ -30,10 +30,10 @@ class Panels:
     ward: np.ndarray
 
     @classmethod
-    def joined(cls, parts: list["Panels"]) -> "Panels":
+    def joined(cls, parts: list[Panels]) -> Panels:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
-    def take(self, tubes: np.ndarray) -> "Panels":
+    def take(self, tubes: np.ndarray) -> Panels:
         return Panels(*(getattr(self, field.name).take(tubes, 0) for field in fields(self)))
 
 

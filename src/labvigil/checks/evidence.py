@@ -24,7 +24,7 @@ class Evidence:
     deltas: np.ndarray  # as `deltas_of` gives them, or no columns
 
     @classmethod
-    def joined(cls, parts: list["Evidence"]) -> "Evidence":
+    def joined(cls, parts: list[Evidence]) -> Evidence:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     @cached_property
@@ -40,7 +40,7 @@ class Evidence:
         """How many of each case's results have an earlier one."""
         return np.bincount(self.case, self.by_result[:, -len(history.OWN_SUMMARY)], len(self.size))
 
-    def take(self, cases: np.ndarray) -> "Evidence":
+    def take(self, cases: np.ndarray) -> Evidence:
         rows, _ = members(self.starts, cases)
         size, overall, others, ward = (a.take(cases, 0) for a in (self.size, self.overall, self.other_tubes, self.ward))
         per_result = (a.take(rows, 0) for a in (self.analyte, self.by_result, self.deltas))

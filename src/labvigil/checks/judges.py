@@ -7,9 +7,10 @@ members that never saw the patient, since that is what they meet in use.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import lightgbm  # it takes a second, and only judging needs it
+lazy from scipy.optimize import minimize  # slow to import, and screening does not need it
 
 from labvigil.checks import judge_network
 from labvigil.checks.comparison import Comparison, Suspects
@@ -18,9 +19,6 @@ from labvigil.checks.judge_trees import ON_COMPARISON, Trees
 from labvigil.expectation.ensemble import Outlook
 from labvigil.networks import Stored, Weights, nested, numbered
 from labvigil.results.progress import each
-
-if TYPE_CHECKING:
-    import lightgbm
 
 PREVIOUS_WRONG = 0.01  # the chance that the previous draw misleads, through any kind of error
 # Log ratios below which one network is enough; or one judge; or two or more.
@@ -87,10 +85,8 @@ class Judges:
         *,
         kind: Trees = ON_COMPARISON,
         brief: bool = False,
-    ) -> "Judges":
+    ) -> Judges:
         """`brief` is for an easy question."""
-        import lightgbm
-
         scope, folds = training.expectation.scope, training.expectation.members
         generators = rng.spawn(len(folds))
         shape = len(scope.units), len(scope.wards), len(np.unique(training.draws.patient))
@@ -121,9 +117,7 @@ class Judges:
         return cls(raw.networks, raw.trees, _calibration(held_out, wrong, weight), kind)
 
     @cached_property
-    def boosters(self) -> list["lightgbm.Booster"]:
-        import lightgbm  # it takes a second, and only judging needs it
-
+    def boosters(self) -> list[lightgbm.Booster]:
         return [lightgbm.Booster(model_str=text) for text in self.trees]
 
     def _opinion(self, member: int, evidence: Evidence) -> np.ndarray:
@@ -178,7 +172,7 @@ class Judges:
         )
 
     @classmethod
-    def restore(cls, stored: Stored, kind: Trees = ON_COMPARISON) -> "Judges":
+    def restore(cls, stored: Stored, kind: Trees = ON_COMPARISON) -> Judges:
         networks = numbered(stored, "network")
         trees = [stored[f"trees{member}"] for member in range(len(networks))]
         return cls(networks, trees, stored["calibration"], kind)
@@ -186,7 +180,6 @@ class Judges:
 
 def _calibration(log_ratio: np.ndarray, wrong: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Platt scaling, on patients that each judge never saw."""
-    from scipy.optimize import minimize  # slow to import, and screening does not need it
 
     def cost(line: np.ndarray) -> tuple[float, np.ndarray]:
         losses, gradients = judge_network.loss(line[0] * log_ratio + line[1], wrong)

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 import polars as pl
 from scipy.special import expit
+lazy from scipy.optimize import minimize  # slow to import, and screening does not need it
 
 from labvigil.checks.comparison import Suspects
 from labvigil.checks.gas_features import GASES, VALUES, Features, gas_features
@@ -100,8 +101,6 @@ def _venous(outlook: Outlook, tubes: np.ndarray) -> np.ndarray:
 
 def _refined(features: Features, x: np.ndarray, venous: np.ndarray) -> np.ndarray:
     """The likeliest weights, given the prior and recorded types that are sometimes wrong."""
-    from scipy.optimize import minimize  # slow to import, and screening does not need it
-
     prior, doubt = np.array(features.prior, float), np.array(features.doubt)
     if min(venous.sum(), (~venous).sum()) < _FEWEST_VENOUS:
         return prior

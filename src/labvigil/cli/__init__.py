@@ -2,6 +2,7 @@
 
 import sys
 from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 
@@ -29,8 +30,6 @@ app.add_typer(_administration.app, name="admin")
 
 def _version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         typer.echo(f"labvigil {version('labvigil')}")
         raise typer.Exit
 

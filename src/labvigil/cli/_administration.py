@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from labvigil.cli._options import DATABASE, Database
+lazy from labvigil.api import admin
 
 app = typer.Typer(
     help="Switch checks, change the model, and manage users and tokens.", no_args_is_help=True, rich_markup_mode=None
@@ -30,8 +31,6 @@ def _show_link(path: str) -> None:
 @app.command()
 def status(database: Database = DATABASE) -> None:
     """Show the model, the switches, the backlog, the users and the tokens."""
-    from labvigil.api import admin
-
     found = admin.status(database=database)
     *earlier, model = found["models"] or ["none"]
     typer.echo(f"Model in service: {model}." + (f" Rolling back gives {earlier[-1]}." if earlier else ""))
@@ -49,16 +48,12 @@ def status(database: Database = DATABASE) -> None:
 @app.command()
 def live(checks: _Checks, database: Database = DATABASE) -> None:
     """Let these checks ask the LIS for holds."""
-    from labvigil.api import admin
-
     _show_live(admin.live(checks, database=database))
 
 
 @app.command()
 def shadow(checks: _Checks, database: Database = DATABASE) -> None:
     """Put these checks back in shadow, and list the holds still open."""
-    from labvigil.api import admin
-
     _show_live(admin.shadow(checks, database=database))
     held = admin.holds(database=database)
     typer.echo(
@@ -80,16 +75,12 @@ def off(database: Database = DATABASE) -> None:
 @app.command()
 def use_model(model: Annotated[Path, typer.Argument(metavar="PATH")], database: Database = DATABASE) -> None:
     """Put a new model in service."""
-    from labvigil.api import admin
-
     typer.echo(f"Model {admin.use_model(model, database=database)} is in service.")
 
 
 @app.command()
 def roll_back(database: Database = DATABASE) -> None:
     """Put the model before back in service."""
-    from labvigil.api import admin
-
     typer.echo(f"Model {admin.roll_back(database=database)} is in service.")
 
 
@@ -100,24 +91,18 @@ def add_user(
     database: Database = DATABASE,
 ) -> None:
     """Add a user, and print their one-time login."""
-    from labvigil.api import admin
-
     _show_link(admin.add_user(name, role, database=database))
 
 
 @app.command()
 def reset_user(name: _Name, database: Database = DATABASE) -> None:
     """End a user's password and logins, and print a one-time login."""
-    from labvigil.api import admin
-
     _show_link(admin.reset_user(name, database=database))
 
 
 @app.command()
 def remove_user(name: _Name, database: Database = DATABASE) -> None:
     """Remove a user. The audit trail keeps their name."""
-    from labvigil.api import admin
-
     admin.remove_user(name, database=database)
     typer.echo(f"Removed {name}.")
 
@@ -125,16 +110,12 @@ def remove_user(name: _Name, database: Database = DATABASE) -> None:
 @app.command()
 def add_token(name: _Name, database: Database = DATABASE) -> None:
     """Print a new token for the HTTP API. It cannot be shown again."""
-    from labvigil.api import admin
-
     typer.echo(admin.add_token(name, database=database))
 
 
 @app.command()
 def remove_token(name: _Name, database: Database = DATABASE) -> None:
     """Refuse a token from now on."""
-    from labvigil.api import admin
-
     admin.remove_token(name, database=database)
     typer.echo(f"Removed {name}.")
 
@@ -142,8 +123,6 @@ def remove_token(name: _Name, database: Database = DATABASE) -> None:
 @app.command()
 def read_again(database: Database = DATABASE) -> None:
     """Try the refused messages again, as after a change of settings."""
-    from labvigil.api import admin
-
     typer.echo(f"Queued {admin.read_again(database=database):,} messages.")
 
 
@@ -152,7 +131,5 @@ def backup(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The copy to write.")], database: Database = DATABASE
 ) -> None:
     """Copy a SQLite database, even while the service runs."""
-    from labvigil.api import admin
-
     admin.backup(out, database=database)
     typer.echo(f"Wrote {out}.")

@@ -1,14 +1,15 @@
-"""The command that monitors the analysers. It imports late, so that --help is quick."""
+"""The command that monitors the analysers."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from labvigil.cli._options import TABLE, Codes, Context, Inputs, Scheduler, Seed, Settings
-
-if TYPE_CHECKING:
-    from labvigil.model import Monitoring
+lazy from labvigil import api
+lazy from labvigil.cli import _text
+lazy from labvigil.model import Monitoring, load_model
+lazy from labvigil.reports import alarm_in_words
 
 _MOST_LISTED = 20
 
@@ -28,10 +29,6 @@ def monitor(
     scheduler: Scheduler = None,
 ) -> None:
     """Watch each analyser for shifts, drift and imprecision."""
-    from labvigil import api
-    from labvigil.cli import _text
-    from labvigil.model import load_model
-
     api.check_outputs(
         inputs, model, codes, context, settings, tables=[out, alarms, reruns], report=report, others=[state]
     )
@@ -44,9 +41,7 @@ def monitor(
     _text.show_written(files.values(), "To see the charts and the reruns, add --report report.html.")
 
 
-def _show(run: "Monitoring") -> None:
-    from labvigil.reports import alarm_in_words
-
+def _show(run: Monitoring) -> None:
     typer.echo(
         f"Monitored {run.monitored[0]:,} of {run.monitored[1]:,} results, "
         f"set for {run.false_alarms_a_month:g} false alarms a month. Alarms: {run.alarms.height:,}."

@@ -1,4 +1,4 @@
-"""The commands that read, simulate, train and screen. Each imports late, so that --help is quick."""
+"""The commands that read, simulate, train and screen."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +7,9 @@ import typer
 
 from labvigil.cli._options import TABLE, Codes, Context, Inputs, Out, Port, Scheduler, Seed, Settings
 from labvigil.cli._service import serve_demo
+lazy from labvigil import api
+lazy from labvigil.cli import _text
+lazy from labvigil.model import load_model
 
 
 def demo(
@@ -19,9 +22,6 @@ def demo(
     if serve:
         serve_demo(port, seed)
         return
-    from labvigil import api
-    from labvigil.cli import _text
-
     with _text.progress():
         run = api.demo(out, seed=seed)
     _text.show_screening(run.screening)
@@ -38,8 +38,6 @@ def simulate(
     seed: Seed = 0,
 ) -> None:
     """Write the results of a synthetic hospital."""
-    from labvigil import api
-
     results = api.simulate(specimens, out=out, context=context, errors=errors, seed=seed)
     typer.echo(f"Wrote {results.height:,} simulated results to {out}.")
 
@@ -48,9 +46,6 @@ def convert(
     inputs: Inputs, out: Out, codes: Codes = None, settings: Settings = None, scheduler: Scheduler = None
 ) -> None:
     """Read exports, and write one results table."""
-    from labvigil import api
-    from labvigil.cli import _text
-
     api.check_outputs(inputs, codes, settings, tables=[out])
     reading = _text.read_in_parts(inputs, codes, settings, scheduler, may_be_empty=True)
     with _text.progress():
@@ -68,9 +63,6 @@ def train(
     scheduler: Scheduler = None,
 ) -> None:
     """Learn from a laboratory's history, and save a model."""
-    from labvigil import api
-    from labvigil.cli import _text
-
     api.check_outputs(inputs, codes, context, settings, others=[model])
     reading = _text.read_in_parts(inputs, codes, settings, scheduler)
     with _text.progress():
@@ -91,10 +83,6 @@ def screen(
     scheduler: Scheduler = None,
 ) -> None:
     """Check every specimen, and say which look wrong and why."""
-    from labvigil import api
-    from labvigil.cli import _text
-    from labvigil.model import load_model
-
     api.check_outputs(inputs, model, codes, context, settings, tables=[out], report=report)
     trained = load_model(model) if model else None
     reading = _text.read_in_parts(inputs, codes, settings, scheduler)
@@ -115,10 +103,6 @@ def oxygenation(
     seed: Seed = 0,
 ) -> None:
     """Give P/F ratios and respiratory SOFA scores, with and without gases that look venous."""
-    from labvigil import api
-    from labvigil.cli import _text
-    from labvigil.model import load_model
-
     api.check_outputs(inputs, model, codes, context, settings, tables=[out, gases])
     trained = load_model(model) if model else None
     reading = _text.shown(api.read(inputs, codes=codes, settings=settings))

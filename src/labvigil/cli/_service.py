@@ -12,18 +12,18 @@ from typing import Annotated
 import typer
 
 from labvigil.cli._options import DATABASE, TABLE, Codes, Context, Database, Inputs, Port, Settings
+lazy from labvigil import api
+lazy from labvigil.cli import _text
+lazy from labvigil.results.progress import ONE_THREAD
+lazy from labvigil.service.faults import LOG_FORMAT, log
 
 
 def _for_small_batches() -> None:
     """Before the libraries are imported."""
-    from labvigil.results.progress import ONE_THREAD
-
     os.environ.update(ONE_THREAD | os.environ)  # on a few specimens, threads cost more than they gain
 
 
 def _until_stopped() -> None:
-    from labvigil.service.faults import LOG_FORMAT, log
-
     logging.basicConfig(format=LOG_FORMAT)
     log.setLevel(logging.INFO)
     sys.setswitchinterval(0.001)  # an acknowledgement takes many short turns, and waits this long for each
@@ -47,8 +47,6 @@ def serve(
 ) -> None:
     """Check each result as it arrives from the LIS, and serve the review pages."""
     _for_small_batches()
-    from labvigil import api
-
     ports = {"port": port, "mllp_port": mllp_port if mllp else None}
     with api.serve(model=model, database=database, host=host, codes=codes, settings=settings, **ports) as server:  # type: ignore[arg-type]
         for note in server.notes:
@@ -61,9 +59,6 @@ def serve(
 
 def serve_demo(port: int, seed: int) -> None:
     _for_small_batches()
-    from labvigil import api
-    from labvigil.cli import _text
-
     typer.echo("Training on a synthetic hospital, which takes about a minute.")
     with _text.progress() as bars, api.serve_demo(port=port, seed=seed) as link:
         bars.stop()
@@ -81,9 +76,6 @@ def load(
     settings: Settings = None,
 ) -> None:
     """Store an export as the patients' histories, for the service to compare new results with."""
-    from labvigil import api
-    from labvigil.cli import _text
-
     with _text.progress():
         loaded = api.load(inputs, database=database, codes=codes, context=context, settings=settings)
     _text.shown(loaded.reading)
@@ -105,8 +97,6 @@ def export(
     audit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the audit trail.")] = None,
 ) -> None:
     """Write out what the service has stored."""
-    from labvigil import api
-
     if not (written := [str(path) for path in (out, context, verdicts, confirmed, audit) if path]):
         raise typer.BadParameter("name a file to write, as in --out results.parquet.")
     results = api.export(database, out=out, context=context, verdicts=verdicts, confirmed=confirmed, audit=audit)
@@ -122,8 +112,6 @@ def replay(
     ] = None,
 ) -> None:
     """Work out a verdict again from the model, settings and history that it had."""
-    from labvigil import api
-
     replays = api.replay(specimen, database=database, revision=revision, out=out)
     for one in replays:
         said = one.verdict

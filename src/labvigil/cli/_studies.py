@@ -1,4 +1,4 @@
-"""The command that runs a published method. It imports late, so that --help is quick."""
+"""The command that runs a published method."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from labvigil.cli._options import Codes, Context, Inputs, Scheduler, Seed, Settings
+lazy from labvigil import api
+lazy from labvigil.cli import _text
 
 _NAMES = "bayesian-network, blood-gas, cbc-forest, delta-qc, neural-delta"
 
@@ -34,9 +36,6 @@ def study(
     scheduler: Scheduler = None,
 ) -> None:
     """Run a published method's whole protocol, beside Labvigil's own check."""
-    from labvigil import api
-    from labvigil.cli import _text
-
     with _text.progress():
         report = api.study(
             name,

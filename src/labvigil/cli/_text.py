@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 from rich.console import Console
@@ -16,9 +15,7 @@ from labvigil import api
 from labvigil.formats import Reading
 from labvigil.results.progress import listener
 from labvigil.results.wording import counted, listed
-
-if TYPE_CHECKING:
-    from labvigil.model import Model, Screening
+lazy from labvigil.model import Model, Screening
 
 
 @contextmanager
@@ -74,7 +71,12 @@ def shown(reading: Reading) -> Reading:
         if sheet.unused:
             echo(f"  not used: {', '.join(sheet.unused)}")
     census = reading.census
-    kinds = map(counted, (census.specimens, census.patients, len(census.analytes)), ("specimen", "patient", "analyte"))
+    kinds = map(
+        counted,
+        (census.specimens, census.patients, len(census.analytes)),
+        ("specimen", "patient", "analyte"),
+        strict=True,
+    )
     echo(f"Read {counted(census.results, 'result')}: {', '.join(kinds)}.")
     for reason, count, tests in reading.reasons:
         echo(f"  left out {count:>9,}  {reason}" + (f" (such as {listed(tests)})" if tests else ""))
@@ -87,7 +89,7 @@ def show_written(paths: Iterable[Path | None], otherwise: str) -> None:
     echo(f"Wrote {', '.join(written)}." if written else otherwise)
 
 
-def show_model(model: "Model") -> None:
+def show_model(model: Model) -> None:
     manifest = model.manifest
     echo(
         f"Model {model.id}: {manifest.patients:,} patients, {manifest.specimens:,} specimens, "
@@ -99,7 +101,7 @@ def show_model(model: "Model") -> None:
         echo(f"  {name}: left out, because {why}")
 
 
-def show_screening(screening: "Screening") -> None:
+def show_screening(screening: Screening) -> None:
     tally = screening.tally
     echo(f"Screened {counted(int(tally['count'].sum()), 'specimen')}.")
     for status, by in (("flagged", "cause"), ("passed", None), ("not_checked", "why")):

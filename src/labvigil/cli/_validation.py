@@ -1,4 +1,4 @@
-"""The command that writes the validation dossier. It imports late, so that --help is quick."""
+"""The command that writes the validation dossier."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,9 @@ from typing import Annotated
 import typer
 
 from labvigil.cli._options import Codes, Context, Inputs, Seed, Settings
+lazy from labvigil import api
+lazy from labvigil.cli import _text
+lazy from labvigil.reports.dossier_words import headlines
 
 
 def validate(
@@ -24,10 +27,6 @@ def validate(
     seed: Seed = 0,
 ) -> None:
     """Show what Labvigil would have done here, against your present rules."""
-    from labvigil import api
-    from labvigil.cli import _text
-    from labvigil.reports.dossier_words import headlines
-
     files = {"rules": rules, "confirmed": confirmed, "model": model, "codes": codes, "context": context}
     with _text.progress():
         dossier = api.validate(inputs, out=out, settings=settings, seed=seed, on_reading=_text.shown, **files)

@@ -39,7 +39,7 @@ class MovingStatistic:
         truncation: float = 0.0,
         winsorise: bool = True,
         box_cox: bool = False,
-    ) -> "MovingStatistic":
+    ) -> MovingStatistic:
         """Learn from unbiased results, in time order. `truncation` is the share that is cut at each end."""
         if statistic not in get_args(Statistic):
             raise InputError(f"The statistic must be one of {', '.join(get_args(Statistic))}, but is {statistic!r}.")

@@ -108,14 +108,14 @@ class Streams:
     carry: np.ndarray  # likewise: the share of that result's bias that passes into this one's expectation
 
     @classmethod
-    def of(cls, points: pl.DataFrame) -> "Streams":
+    def of(cls, points: pl.DataFrame) -> Streams:
         gaps, carry = (points.select(f"{name}_{back}" for back in EARLIER).to_numpy().T for name in ("gap", "carry"))
         return cls(points["stream"].to_numpy(), gaps, carry * (gaps < FAR))
 
     def __len__(self) -> int:
         return len(self.stream)
 
-    def part(self, rows: slice) -> "Streams":
+    def part(self, rows: slice) -> Streams:
         return Streams(self.stream[rows], self.gaps[:, rows], self.carry[:, rows])
 
     @property

@@ -87,7 +87,7 @@ class Watch:
         return {"names": json.dumps(names)} | arrays
 
     @classmethod
-    def restore(cls, stored: Stored) -> "Watch":
+    def restore(cls, stored: Stored) -> Watch:
         names = json.loads(stored["names"])
         return cls(
             names["analytes"],

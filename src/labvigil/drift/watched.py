@@ -45,14 +45,14 @@ class Watched:
         return buffer.getvalue()
 
     @classmethod
-    def decoded(cls, data: bytes) -> "Watched":
+    def decoded(cls, data: bytes) -> Watched:
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 return cls(archive.read(_MODEL).decode(), *(pl.read_parquet(archive.read(name)) for name in _TABLES))
         except (zipfile.BadZipFile, KeyError, ValueError, pl.exceptions.PolarsError) as error:
             raise InputError("The monitor's record of the analysers is damaged. Start a new one.") from error
 
-    def restarted(self, analyser: str | None, analyte: str) -> "Watched":
+    def restarted(self, analyser: str | None, analyte: str) -> Watched:
         """The stream starts afresh from its next result. Patients with a result to rerun are left aside for a time."""
         if self.points.is_empty():
             return self
@@ -67,7 +67,7 @@ class Watched:
         )
         return replace(self, points=points, alarms=self.alarms.filter(~own))
 
-    def without(self, specimen_ids: Iterable[str] | pl.Series) -> "Watched":
+    def without(self, specimen_ids: Iterable[str] | pl.Series) -> Watched:
         """With no trace of these specimens. The signals of the other points stand."""
         gone = pl.Series(specimen_ids if isinstance(specimen_ids, pl.Series) else list(specimen_ids), dtype=pl.String)
         kept, points = ~pl.col("specimen_id").is_in(gone.implode()), self.points
@@ -104,7 +104,7 @@ class Watched:
             earliest = fresh["hours"].to_numpy().min(initial=earliest)
         return pl.concat(parts, how="diagonal").with_columns(due=~pl.col("closed") & (pl.col("hours") >= earliest))
 
-    def after(self, points: pl.DataFrame, alarms: pl.DataFrame, reach: int) -> "Watched":
+    def after(self, points: pl.DataFrame, alarms: pl.DataFrame, reach: int) -> Watched:
         """What is kept of a run's weighed points and its alarms: `reach` open points a stream, and their lead-in."""
         if points.is_empty():
             return replace(self, points=pl.DataFrame())

@@ -77,4 +77,4 @@ def evidence(
 
     opens = np.flatnonzero(changes(streams.stream))
     cuts = [*opens[changes(opens // _BATCH)], len(streams)]
-    return np.concatenate([[], *each("Weighing", weigh, list(map(slice, cuts[:-1], cuts[1:])))])
+    return np.concatenate([[], *each("Weighing", weigh, list(map(slice, cuts[:-1], cuts[1:], strict=True)))])

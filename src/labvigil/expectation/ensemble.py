@@ -36,7 +36,7 @@ class Expectation:
     def members(self) -> range:
         return range(len(self.forecasters))
 
-    def on(self, results: pl.DataFrame, context: pl.DataFrame) -> "Outlook":
+    def on(self, results: pl.DataFrame, context: pl.DataFrame) -> Outlook:
         """The expectation for results that `Scope.aligned` has prepared."""
         draws = Draws.of(results, self.scope)
         scaled = self.scale.scaled(draws.analyte, draws.value)
@@ -78,7 +78,7 @@ class Expectation:
         )
 
     @classmethod
-    def restore(cls, scope: Scope, stored: Stored) -> "Expectation":
+    def restore(cls, scope: Scope, stored: Stored) -> Expectation:
         parts = (numbered(stored, name) for name in ("forecaster", "population"))
         return cls(scope, Scale(stored["scale"]), stored["venous_offset"], stored["effects"], *parts)
 
@@ -118,7 +118,7 @@ class Outlook:
         return {}
 
     @cached_property
-    def without_previous(self) -> "Outlook":
+    def without_previous(self) -> Outlook:
         return replace(self, history=self.history.without_previous())
 
     @cached_property

@@ -30,7 +30,7 @@ class Inputs:
     ward: np.ndarray
 
     @classmethod
-    def of(cls, history: History, chosen: np.ndarray) -> "Inputs":
+    def of(cls, history: History, chosen: np.ndarray) -> Inputs:
         draws = history.draws
         rows, draw = members(draws.starts, chosen)
         analyte, (about, others) = draws.analyte[rows], history.context(chosen)

@@ -59,7 +59,7 @@ class History:
     treatments: Treatments | None = None
 
     @classmethod
-    def of(cls, draws: Draws, scores: np.ndarray, analytes: int, *, remember: bool = True) -> "History":
+    def of(cls, draws: Draws, scores: np.ndarray, analytes: int, *, remember: bool = True) -> History:
         """Without `remember`, every draw is a first visit."""
         person = draws.patient if remember else np.arange(len(draws))
         patient, hours = person[draws.draw], draws.hours[draws.draw]
@@ -82,7 +82,7 @@ class History:
         episode = draws.hours - draws.hours[opener(~(pause < EPISODE_GAP_HOURS))]
         return cls(draws, summaries, before, latest, pause, episode)
 
-    def without_previous(self) -> "History":
+    def without_previous(self) -> History:
         """The same, had each analyte's latest draw never been taken."""
         return replace(self, before=self.before[self.before], latest=self.before[self.latest])
 

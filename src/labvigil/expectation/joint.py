@@ -22,7 +22,7 @@ class Forecast:
     noise: np.ndarray  # a variance
 
     @classmethod
-    def joined(cls, parts: list["Forecast"]) -> "Forecast":
+    def joined(cls, parts: list[Forecast]) -> Forecast:
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, columns))
 
@@ -30,7 +30,7 @@ class Forecast:
     def spread(self) -> np.ndarray:
         return np.sqrt(np.einsum("ij,ij->i", self.loadings, self.loadings) + self.noise)
 
-    def take(self, rows: np.ndarray) -> "Forecast":
+    def take(self, rows: np.ndarray) -> Forecast:
         return Forecast(self.mean[rows], self.loadings.take(rows, 0), self.noise[rows])
 
     def residuals(self, scores: np.ndarray, bound: np.ndarray) -> np.ndarray:

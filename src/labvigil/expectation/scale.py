@@ -24,7 +24,7 @@ class Scale:
     lines: np.ndarray
 
     @classmethod
-    def fit(cls, analyte: np.ndarray, value: np.ndarray, analytes: int) -> "Scale":
+    def fit(cls, analyte: np.ndarray, value: np.ndarray, analytes: int) -> Scale:
         lines = np.full((analytes, 5, len(_KNOTS) + 2 * len(_TAIL)), np.nan)
         order, rows_of = _rows_by_analyte(analyte)
         for a in range(analytes):

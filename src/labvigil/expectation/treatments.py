@@ -50,7 +50,7 @@ class Treatments:
     assumed: np.ndarray | None = None  # a least strength, for asking what an unrecorded one would explain
 
     @classmethod
-    def of(cls, draws: Draws, results: pl.DataFrame, context: pl.DataFrame) -> "Treatments":
+    def of(cls, draws: Draws, results: pl.DataFrame, context: pl.DataFrame) -> Treatments:
         count, since = np.zeros((2, len(draws), len(EFFECTS)))
         for k, kind in enumerate(EFFECTS):
             if kind in context["kind"]:

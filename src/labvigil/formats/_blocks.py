@@ -18,7 +18,7 @@ def check_size(name: str, size: int, most: int = 0) -> None:
         raise InputError(f"{name}: more than {most / 2**30:.3g} GiB when unpacked. Split it, by month for example.")
 
 
-def unpacked(path: Path) -> Generator[bytes, None, None]:
+def unpacked(path: Path) -> Generator[bytes]:
     size = 0
     with path.open("rb") as raw:
         stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw

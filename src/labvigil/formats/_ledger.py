@@ -45,7 +45,7 @@ class Census:
         kinds = frozenset(results["analyte"].unique()), frozenset(times.dt.date().unique())
         return cls(results.height, next(ids), next(ids), *kinds, (*times.head(1), *times.tail(1)))
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: Census) -> Census:
         """For other patients."""
         counts = self.results + other.results, self.specimens + other.specimens, self.patients + other.patients
         times = sorted(self.period + other.period)

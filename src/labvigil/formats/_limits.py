@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from labvigil.results.catalogue import Catalogue, name_key
 from labvigil.results.delta_rules import (
@@ -18,7 +18,6 @@ from labvigil.results.delta_rules import (
 )
 from labvigil.results.errors import InputError
 
-_Meaning = TypeVar("_Meaning")
 NUMBER = r"[\d.,]*\d"
 _LIMIT = rf"(?P<comparator>>=?|≥)?\s*(?P<sign>±|\+/?-|[-+−])?\s*(?P<number>{NUMBER})\s*(?P<unit>.*)"
 _SPANS = {"min(ute)?s?": 1 / 60, "h|hrs?|hours?": 1.0, "d|days?|24 ?h(rs?|ours?)?": 24.0, "w|wks?|weeks?": 168.0}
@@ -39,7 +38,7 @@ _DIRECTIONS: dict[str, Direction] = {
 _SIGNS: dict[str, Direction] = {"+": "rise", "↑": "rise", "-": "fall", "−": "fall", "↓": "fall"}
 
 
-def _meaning(text: str, forms: Mapping[str, _Meaning]) -> _Meaning | None:
+def _meaning[Meaning](text: str, forms: Mapping[str, Meaning]) -> Meaning | None:
     return next((meaning for form, meaning in forms.items() if re.fullmatch(form, text, re.IGNORECASE)), None)
 
 

@@ -50,7 +50,7 @@ class Units:
         catalogue: Catalogue,
         levels: Callable[[list[str]], pl.DataFrame],
         seen: dict[str, list[str]],
-    ) -> "Units":
+    ) -> Units:
         """From `units_in` the entries, and `levels_in` them where need be.
 
         `seen` has each analyte's units in earlier parts of a stream, of which the first stays in use. It is added to.

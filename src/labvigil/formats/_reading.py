@@ -30,7 +30,7 @@ from labvigil.results.workspace import Workspace
 
 
 def read_results(
-    sources: Sequence[Source], codes: "Source | None", settings: Settings, workspace: Workspace | None = None
+    sources: Sequence[Source], codes: Source | None, settings: Settings, workspace: Workspace | None = None
 ) -> Reading:
     """Read long or wide tables, from files or data frames, and files of HL7 v2 or FHIR.
 
@@ -113,7 +113,7 @@ def _entered(
 
 
 def _account(slices: list[SheetRead]) -> SheetRead:
-    unused = dict.fromkeys(column for one in slices for column in one.unused)
+    unused = dict.fromkeys(*one.unused for one in slices)
     return replace(slices[0], entries=sum(one.entries for one in slices), unused=list(unused))
 
 

@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import polars as pl
+lazy import fastexcel
 
 from labvigil.formats._blocks import check_size, joined, recut, recut_json, unpacked
 from labvigil.formats._cells import as_text
@@ -23,7 +24,7 @@ from labvigil.results.settings import decode
 if TYPE_CHECKING:
     import pandas as pd
 
-Source: TypeAlias = "str | PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
+type Source = str | PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame
 # Says what a row lacks to be the header, or returns None if it is the header.
 HeaderTest = Callable[[Sequence[str]], str | None]
 Kind = Literal["hl7", "fhir"]
@@ -213,8 +214,6 @@ def _rows(name: str, body: str, separator: str, width: int, lines: int) -> Itera
 
 
 def _workbook(name: str, data: bytes, lacks: HeaderTest) -> list[Sheet]:
-    import fastexcel
-
     if data.startswith(b"PK"):
         check_size(name, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
     sheets, refusals = [], []

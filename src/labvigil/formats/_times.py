@@ -54,7 +54,7 @@ def _standard(cells: pl.Series) -> pl.DataFrame | None:
     try:
         known = {text: datetime.fromisoformat(text) for text in set(written) if text and _STANDARD.fullmatch(text)}
         times = [text if text is None else known[text] for text in written]
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return None
     at = pl.Series("at", [time and time.replace(tzinfo=None) for time in times], pl.Datetime("us"))
     offsets = (time.utcoffset() if time else None for time in times)

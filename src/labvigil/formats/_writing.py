@@ -8,20 +8,21 @@ from contextlib import contextmanager
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
 import polars as pl
+lazy import xlsxwriter
 
 from labvigil.formats._cells import FORMULA_STARTS
 from labvigil.results.errors import InputError
 
-Content: TypeAlias = pl.DataFrame | pl.LazyFrame | bytes  # a table is written in the format that its file's name says
+type Content = pl.DataFrame | pl.LazyFrame | bytes  # a table is written in the format that its file's name says
 _ROWS_IN_A_SHEET = 1_048_575
 _ROWS_IN_A_BOOK = 3 * _ROWS_IN_A_SHEET  # it is built in memory
 _FIRST_SPREADSHEET_DAY = datetime(1900, 3, 1)
 
 
-def check_destination(path: "str | PathLike[str]", inputs: Sequence[object] = (), *, table: bool = False) -> None:
+def check_destination(path: str | PathLike[str], inputs: Sequence[object] = (), *, table: bool = False) -> None:
     """Refuse, before any long work, a path that cannot or must not be written."""
     path = Path(path)
     if table and path.suffix.lower() not in _WRITERS:
@@ -34,7 +35,7 @@ def check_destination(path: "str | PathLike[str]", inputs: Sequence[object] = ()
         raise InputError(f"{path}: this run also uses that file for something else. Choose another name.")
 
 
-def check_rows(rows: Mapping["str | PathLike[str] | None", int]) -> None:
+def check_rows(rows: Mapping[str | PathLike[str] | None, int]) -> None:
     """Refuse, before the work that makes it, a table too long for its file."""
     for path, count in rows.items():
         if path and Path(path).suffix.lower() == ".xlsx" and count > _ROWS_IN_A_BOOK:
@@ -44,12 +45,12 @@ def check_rows(rows: Mapping["str | PathLike[str] | None", int]) -> None:
 
 
 @contextmanager
-def staged() -> Iterator[Callable[["str | PathLike[str]", Content], None]]:
+def staged() -> Iterator[Callable[[str | PathLike[str], Content], None]]:
     """Gives a function that writes a file. All take their names once all are on disk, readable by their owner alone."""
     written: list[tuple[Path, Path]] = []
     current = None
 
-    def write(path: "str | PathLike[str]", content: Content) -> None:
+    def write(path: str | PathLike[str], content: Content) -> None:
         nonlocal current
         current = Path(path).resolve()
         with tempfile.NamedTemporaryFile(dir=current.parent, prefix=".labvigil-", delete=False) as file:
@@ -71,7 +72,7 @@ def staged() -> Iterator[Callable[["str | PathLike[str]", Content], None]]:
             draft.unlink(missing_ok=True)
 
 
-def encode_table(table: pl.DataFrame, path: "str | PathLike[str]") -> bytes:
+def encode_table(table: pl.DataFrame, path: str | PathLike[str]) -> bytes:
     """The table in the format that the path's extension names."""
     buffer = io.BytesIO()
     _WRITERS[Path(path).suffix.lower()](table.lazy(), buffer)
@@ -84,8 +85,6 @@ def _delimited(table: pl.LazyFrame, buffer: IO[bytes], separator: str) -> None:
 
 
 def _workbook(rows: pl.LazyFrame, buffer: IO[bytes]) -> None:
-    import xlsxwriter
-
     table = rows.collect()
     early = [c.name for c in table if c.dtype == pl.Datetime and (c < _FIRST_SPREADSHEET_DAY).any()]
     table = table.with_columns(pl.col(early).dt.to_string("%Y-%m-%d %H:%M:%S"))

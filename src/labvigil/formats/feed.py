@@ -55,7 +55,7 @@ class Usage(BaseModel):
     units: dict[str, list[str]] = {}  # by analyte
     offsets: bool | None = None  # whether times state their offset from UTC
 
-    def copied(self) -> "Usage":
+    def copied(self) -> Usage:
         """To add to, leaving this one as it is."""
         names = {family: {name: dict(tests) for name, tests in own.items()} for family, own in self.names.items()}
         units = {analyte: list(found) for analyte, found in self.units.items()}

@@ -54,8 +54,8 @@ def read_rules(source: Source, results: pl.DataFrame, settings: Settings) -> Rul
 
     sheets = [sheet for sheet in read_sheets(source, lacks, settings.encoding) if sheet.cells.width]
     parts = [_read(sheet, results, settings) for sheet in sheets]
-    rules = list(dict.fromkeys(rule for part in parts for rule in part.rules))
-    notes = [note for part in parts for note in part.notes]
+    rules = list(dict.fromkeys(*part.rules for part in parts))
+    notes = [*part.notes for part in parts]
     if not rules:
         raise InputError(" ".join([f"{sheets[0].name}: it has no rule for a test of the export.", *notes]))
     wards = {ward.lower() for ward in results["ward"].drop_nulls().unique()}

@@ -3,13 +3,11 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-_Key = TypeVar("_Key")
 _MOST_UNDEFINED = 0.05  # of the resamples, beyond which a figure has no interval
 
 
@@ -22,13 +20,13 @@ class Estimate:
     high: float
 
 
-def bootstrap(
-    figures: Callable[[np.ndarray], Mapping[_Key, float]],
+def bootstrap[Key](
+    figures: Callable[[np.ndarray], Mapping[Key, float]],
     patients: ArrayLike,
     rng: np.random.Generator,
     *,
     resamples: int = 200,
-) -> dict[_Key, Estimate]:
+) -> dict[Key, Estimate]:
     """Percentile intervals for named figures, all on the same resamples.
 
     `patients` names each case's patient. `figures` is given each case's weight: how often its patient was drawn.

@@ -6,7 +6,6 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from os import PathLike
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,14 +18,13 @@ from labvigil.results.errors import InputError
 
 _FINGERPRINT = "fingerprint"
 _MOST_BYTES = 2**30
-_Restored = TypeVar("_Restored")
 
 
 def encode_model(model: Model) -> bytes:
     return archived(model.files)
 
 
-def load_model(path: "str | PathLike[str] | io.BytesIO") -> Model:
+def load_model(path: str | PathLike[str] | io.BytesIO) -> Model:
     """Read a model that `train` wrote. Nothing in the file is run as code."""
     return unarchived(path, "model", MANIFEST, FORMAT, _MOST_BYTES, _restored, "train again")
 
@@ -40,15 +38,15 @@ def archived(files: dict[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def unarchived(
-    path: "str | PathLike[str] | io.BytesIO",
+def unarchived[Restored](
+    path: str | PathLike[str] | io.BytesIO,
     kind: str,
     manifest: str,
     newest: int,
     most_bytes: int,
-    restore: Callable[[dict[str, bytes]], _Restored],
+    restore: Callable[[dict[str, bytes]], Restored],
     remedy: str,
-) -> _Restored:
+) -> Restored:
     """What `restore` makes of an archive whose `manifest` states a format no later than `newest`."""
     damaged = f"{path}: not a Labvigil {kind}, or a damaged one"
     try:

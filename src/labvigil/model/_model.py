@@ -63,7 +63,7 @@ class Model:
         )
 
     @cached_property
-    def ready(self) -> "Model":
+    def ready(self) -> Model:
         """Itself, with everything loaded that would otherwise wait for the first doubtful specimen."""
         parts = (part for check in self.checks.values() for part in vars(check).values())
         all(part.boosters for part in parts if isinstance(part, Judges))

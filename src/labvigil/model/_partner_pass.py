@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -63,12 +63,12 @@ def with_partners(
     ]
     most = math.ceil(workspace.part / workspace.shares)
     planned = workspace.share_out("Finding neighbours", partial(_blocks, workspace.shelf, most), spans)
-    needs, chosen = [piece for piece, _ in planned], {block: ids for _, own in planned for block, ids in own.items()}
+    needs, chosen = [piece for piece, _ in planned], {**own for _, own in planned}
     if not chosen:
         return FINDINGS.to_frame()
     parts = list(zip(results.beside(needs), results.each, context, strict=True))
     gathered = workspace.share_out("Gathering neighbours", partial(_gathered, workspace.shelf, most), parts)
-    histories, events = (list(chain(*pieces)) for pieces in zip(*gathered, strict=True))
+    histories, events = ([*own for own in pieces] for pieces in zip(*gathered, strict=True))
     work = partial(_again, panel, histories, events)
     revised = workspace.share_out("Looking for partners in other parts", work, list(chosen.items()))
     discard([*needs, *histories, *events])

@@ -30,10 +30,10 @@ class State:
     watched: Watched
 
     @classmethod
-    def empty(cls, model_id: str) -> "State":
+    def empty(cls, model_id: str) -> State:
         return cls([], CONTEXT.to_frame(), Watched(model_id))
 
-    def with_results(self, results: pl.DataFrame, context: pl.DataFrame) -> tuple["State", pl.DataFrame]:
+    def with_results(self, results: pl.DataFrame, context: pl.DataFrame) -> tuple[State, pl.DataFrame]:
         """The state and its news. A result that comes again replaces the one that was kept."""
         events = context.join(self.context, on=CONTEXT.names(), how="anti", nulls_equal=True)
         moments = [
@@ -56,7 +56,7 @@ class State:
         found = (pl.scan_parquet(piece).filter(theirs).collect() for piece in self.pieces)
         return pl.concat([RESULTS.to_frame(), *map(compact, found)], rechunk=True), self.context.filter(theirs)
 
-    def settled(self, points: pl.DataFrame, alarms: pl.DataFrame) -> "State":
+    def settled(self, points: pl.DataFrame, alarms: pl.DataFrame) -> State:
         return replace(self, watched=self.watched.after(points, alarms, REACH))
 
 
@@ -77,7 +77,7 @@ def _packed(table: pl.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
-def load_state(path: "str | PathLike[str]", model_id: str) -> State:
+def load_state(path: str | PathLike[str], model_id: str) -> State:
     """Read a state that was saved with this model. Nothing in the file is run as code."""
 
     def restored(files: dict[str, bytes]) -> State:

@@ -27,7 +27,7 @@ class Policy:
     prevalence: float
 
     @classmethod
-    def of(cls, model: Model, name: str, settings: Settings) -> "Policy":
+    def of(cls, model: Model, name: str, settings: Settings) -> Policy:
         record = model.manifest.checks[name]
         return cls(settings.budget.stated(name, record.budget), settings.prevalence.stated(name, record.prevalence))
 

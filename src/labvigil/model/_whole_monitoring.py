@@ -121,7 +121,7 @@ def _in_two_passes(
     work = partial(_points, workspace.shelf, model, settings, folds, doubted)
     judged = workspace.share_out("Judging results", work, results.shared_out(context))
     asked, points = [piece for piece, _, _ in judged], [piece for _, piece, _ in judged if piece]
-    notes = [note for *_, own in judged for note in own]
+    notes = [*own for *_, own in judged]
     for span in in_turn("Weighing signals", list(pairwise(cuts_of(asked, workspace.part)))):
         fresh = loaded(between(points, *span).drop("key")) if points else pl.DataFrame()
         run = weighed_in(model, watched, REACH, fresh, _NO_NEWS, loaded(between(asked, *span)).sort(ORDER), settings)

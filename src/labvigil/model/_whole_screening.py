@@ -48,13 +48,13 @@ def screen_whole(
     ordered = workspace.map_parts("Sorting", partial(_ordered, workspace.shelf, revised), pieces, cuts)
     discard(pieces)
 
-    runs, rows = [run for one in found for run in one.runs], pl.concat(map(whole, ordered))
-    notes = list(dict.fromkeys(note for run in runs for note in run.remarks))
+    runs, rows = [*one.runs for one in found], pl.concat(map(whole, ordered))
+    notes = list(dict.fromkeys(*run.remarks for run in runs))
     notes += [f"The search for swap partners was not possible: {obstacle}."] * bool(obstacle)
     if strangers := sum(one.strangers for one in found):
         events = counted(sum(one.events for one in found), "context row")
         notes.append(f"Of {events}, {strangers:,} went unused: no result has that patient id.")
-    policies = {name: policy for run in runs for name, policy in run.policies.items()}
+    policies = {**run.policies for run in runs}
     if "wrong_blood" in policies and rows.select(2 * pl.count("wrong_blood") < pl.len()).collect().item():
         notes.append("Identity was checked for under half of the specimens. Include the patients' earlier results.")
     details, unlearnt = pl.concat(run.details for run in runs), sum((run.unlearnt for run in runs), Counter[str]())

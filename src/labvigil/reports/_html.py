@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+lazy from labvigil.reports import _drift_charts
+
 
 def number(value: float, digits: int = 4) -> str:
     """
@@ -33,8 +35,6 @@ def moment(time: datetime) -> str:
 @cache
 def templates(*packages: str) -> Environment:
     """The reports' templates and filters, after the templates of any other packages."""
-    from labvigil.reports import _drift_charts
-
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "labvigil.reports")]),
         autoescape=True,

@@ -6,25 +6,27 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from operator import call
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
+lazy from asyncio import CancelledError
+
+lazy from dask import delayed
+lazy from distributed import CancelledError as WorkCancelledError
+lazy from distributed import Client, KilledWorker, as_completed
+lazy from distributed.comm import CommClosedError
 
 from labvigil.results.errors import InputError
 from labvigil.results.progress import each, listener
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 _PATIENCE = 20  # seconds, for the scheduler and for its first worker
 
 
 class Cluster:
     def __init__(self, address: str) -> None:
-        try:
-            from distributed import Client
-        except ImportError:
-            raise InputError('--scheduler needs Dask. In the clone, run: pip install ".[dask]"') from None
         self._address = address
         try:
             self._client: Any = Client(address, timeout=_PATIENCE, set_as_default=False)
+        except ImportError:
+            raise InputError('--scheduler needs Dask. In the clone, run: pip install ".[dask]"') from None
         except ValueError:
             raise InputError(f"{address}: no Dask scheduler has such an address. Write tcp://host:8786.") from None
         except OSError:
@@ -39,11 +41,6 @@ class Cluster:
     @contextmanager
     def _connected(self) -> Iterator[None]:
         """Dask has many errors for a lost scheduler, and some of them could also come from the work."""
-        from asyncio import CancelledError
-
-        from distributed import CancelledError as WorkCancelledError
-        from distributed.comm import CommClosedError
-
         try:
             yield
         except InputError:
@@ -63,14 +60,11 @@ class Cluster:
                 "name as scratch a folder that every machine has at the same path."
             )
 
-    def map(self, label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    def map[Item, Result](self, label: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         with self._connected():
             return self._mapped(label, work, items)
 
-    def _mapped(self, label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-        from dask import delayed
-        from distributed import KilledWorker, as_completed
-
+    def _mapped[Item, Result](self, label: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         shared, tell = delayed(work, traverse=False), listener.get()  # sent once, and again if its worker is lost
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # it is the model
@@ -90,8 +84,6 @@ class Cluster:
                 self._client.cancel(futures)
 
     def close(self) -> None:
-        from asyncio import CancelledError
-
         with suppress(CancelledError, OSError):  # if it was trying to reconnect
             self._client.close()
 
@@ -109,6 +101,6 @@ def searching_on(address: str | None) -> Iterator[None]:
             _searcher.reset(token)
 
 
-def spread(label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+def spread[Item, Result](label: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """As `each`, but on the cluster that is `searching_on`, if any. So the work must change nothing."""
     return (cluster.map if (cluster := _searcher.get()) else each)(label, work, items)

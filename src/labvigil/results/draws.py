@@ -33,7 +33,7 @@ class Draws:
     ward: np.ndarray  # 1 + its place in the model's list of wards; 0 where unknown
 
     @classmethod
-    def of(cls, results: pl.DataFrame, scope: Scope) -> "Draws":
+    def of(cls, results: pl.DataFrame, scope: Scope) -> Draws:
         """The results whose analytes are in scope."""
 
         def place(column: str, names: list[str]) -> pl.Expr:
@@ -95,7 +95,7 @@ class Draws:
         """Random draws that hold about so many results."""
         return rng.integers(len(self), size=max(16, results * len(self) // len(self.value)))
 
-    def take(self, chosen: np.ndarray) -> "Draws":
+    def take(self, chosen: np.ndarray) -> Draws:
         """The chosen draws, which must be in order."""
         rows, _ = members(self.starts, chosen)
         return Draws(**{f.name: getattr(self, f.name)[rows if f.name in _PER_RESULT else chosen] for f in fields(self)})

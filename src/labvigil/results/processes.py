@@ -6,13 +6,13 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import as_completed
-from typing import Any, TypeVar
+from typing import Any
+
+lazy from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from labvigil.results import progress
 from labvigil.results.errors import InputError
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 _ENVIRONMENT = progress.ONE_THREAD | {
     "LOKY_MAX_CPU_COUNT": "1",
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12",  # or a larger part than the first would be taken for a leak
@@ -26,16 +26,14 @@ _WORTH_A_PROCESS = 50_000
 _work: Callable[[Any], Any]  # in the new process, so that its model is sent and made ready only once
 
 
-def teach(label: str, fit: Callable[[int], _Result], networks: range, results: int) -> list[_Result]:
+def teach[Result](label: str, fit: Callable[[int], Result], networks: range, results: int) -> list[Result]:
     """Fit each network, in processes if it learns from enough results to repay starting them and copying its data."""
     apart = results >= _WORTH_A_PROCESS and progress.cores() > 1
     return (in_processes if apart else progress.each)(label, fit, networks)
 
 
-def in_processes(label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+def in_processes[Item, Result](label: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on every item. Unlike the standard library's, these processes do not run the user's script again."""
-    from loky import BrokenProcessPool, ProcessPoolExecutor
-
     tell, count = progress.listener.get(), min(progress.cores(), len(items))
     tell(label, 0, len(items))
     pool = ProcessPoolExecutor(count, initializer=_begin, initargs=(os.getpid(), work), env=_ENVIRONMENT)

@@ -4,12 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
+lazy from loky import cpu_count
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 _MOST_CORES = 8
 ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), "1")  # for a process
 
@@ -20,12 +18,10 @@ listener: ContextVar[Callable[[str, int, int], None]] = ContextVar("listener", d
 @cache
 def cores() -> int:
     """To use, of those that a container or the scheduler allows."""
-    from loky import cpu_count
-
     return min(cpu_count(), _MOST_CORES)
 
 
-def in_turn(label: str, items: Sequence[_Item]) -> Iterator[_Item]:
+def in_turn[Item](label: str, items: Sequence[Item]) -> Iterator[Item]:
     tell = listener.get()
     for done, item in enumerate(items):
         tell(label, done, len(items))
@@ -33,7 +29,7 @@ def in_turn(label: str, items: Sequence[_Item]) -> Iterator[_Item]:
     tell(label, len(items), len(items))
 
 
-def each(label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+def each[Item, Result](label: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on every item, in threads. NumPy and LightGBM release the interpreter's lock."""
     if len(items) < 2:
         return [work(item) for item in items]

@@ -37,7 +37,7 @@ class Scope(BaseModel):
         return list(self.units)
 
     @classmethod
-    def of(cls, results: pl.DataFrame) -> "Scope":
+    def of(cls, results: pl.DataFrame) -> Scope:
         value, patients = pl.col("value"), pl.col("patient_id").n_unique()
         analytes = (
             results.group_by("analyte")

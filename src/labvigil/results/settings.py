@@ -89,7 +89,7 @@ class Lis(Section):
     heartbeat_seconds: Annotated[float, Field(ge=0.1, le=3600)] = 30
 
     @model_validator(mode="after")
-    def _one_way(self) -> "Lis":
+    def _one_way(self) -> Lis:
         if self.mllp and self.webhook:
             raise ValueError("should give either mllp or webhook")
         return self
@@ -134,7 +134,7 @@ class Settings(Section):
             raise ValueError('should be an encoding such as "cp1250"') from None
 
     @model_validator(mode="after")
-    def _consistent(self) -> "Settings":
+    def _consistent(self) -> Settings:
         for name, fluid in self.fluids.items():
             if unknown := [analyte for analyte in fluid.contents if analyte not in self.catalogue]:
                 raise ValueError(f"the fluid {name!r} contains {unknown[0]!r}, which is not in the catalogue")

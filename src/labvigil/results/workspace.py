@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
 
 import polars as pl
 
@@ -19,9 +18,6 @@ from labvigil.results.errors import InputError
 from labvigil.results.processes import in_processes
 from labvigil.results.progress import cores, in_turn
 from labvigil.results.shelf import Piece, Shelf, between
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -47,7 +43,7 @@ class Workspace:
             self._cluster = Cluster(scheduler)
             weakref.finalize(self, self._cluster.close)
 
-    def __reduce__(self) -> tuple[type["Workspace"], tuple[()]]:
+    def __reduce__(self) -> tuple[type[Workspace], tuple[()]]:
         """A copy, as for another process, has neither the folder nor the cluster."""
         return Workspace, ()
 
@@ -76,7 +72,7 @@ class Workspace:
             self._cluster.check_shared(folder)
         return self.shelf
 
-    def map(self, label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    def map[Item, Result](self, label: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """`work` on each part. It may be run twice on one, or in another process, and changes nothing but new files."""
         if not self.shelf.folder:
             return [work(item) for item in items]
@@ -85,9 +81,9 @@ class Workspace:
         # Copied as if from another process. Else a few rows of a part's table would keep all of its text in memory.
         return [pickle.loads(pickle.dumps(work(item))) for item in in_turn(label, items)]
 
-    def map_parts(
-        self, label: str, work: Callable[[pl.LazyFrame], _Result], pieces: Sequence[Piece], cuts: Sequence[float]
-    ) -> list[_Result]:
+    def map_parts[Result](
+        self, label: str, work: Callable[[pl.LazyFrame], Result], pieces: Sequence[Piece], cuts: Sequence[float]
+    ) -> list[Result]:
         """On the rows between each cut and the next.
 
         Their scans are made in turn and let go: a scan that has run keeps the index of its whole file in memory.
@@ -99,12 +95,16 @@ class Workspace:
         """Into which a part is divided for `share_out`, so that those in hand together take the memory of one."""
         return cores() if self.shelf.folder and not self._cluster else 1
 
-    def share_out(self, label: str, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    def share_out[Item, Result](
+        self, label: str, work: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
         """As `map`, for work that is mostly Python and so gains from a process on each core."""
         if min(self.shares, len(items)) < 2:
             return self.map(label, work, items)
         return in_processes(label, work, items)
 
 
-def _on_part(work: Callable[[pl.LazyFrame], _Result], pieces: Sequence[Piece], span: tuple[float, float]) -> _Result:
+def _on_part[Result](
+    work: Callable[[pl.LazyFrame], Result], pieces: Sequence[Piece], span: tuple[float, float]
+) -> Result:
     return work(between(pieces, *span))

@@ -24,7 +24,7 @@ class ExaminerProcess:
         try:
             children.tell(self._process, "examine")
             examined, failure = pickle.load(self._process.stdout)  # from our own child, through a private pipe
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except EOFError, OSError, pickle.UnpicklingError:
             self.close()
             log.error("The checks' process ended with status %s, and is being started again.", self._process.returncode)
             self._process = children.start(__name__, self._database, subprocess.PIPE)

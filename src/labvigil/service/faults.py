@@ -4,7 +4,6 @@ import logging
 import threading
 import traceback
 from collections.abc import Callable
-from typing import TypeVar
 
 from labvigil.service.store import UnavailableError
 
@@ -12,7 +11,6 @@ log = logging.getLogger("labvigil")
 LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 UNFORESEEN = "This is a fault in Labvigil, which its log locates."
 _RETRY_SECONDS = 1.0
-_Result = TypeVar("_Result")
 
 
 class StoppedError(Exception):
@@ -31,7 +29,7 @@ class Persistent:
         self.doing = doing
         self.failure: str | None = None
 
-    def attempt(self, step: Callable[[], _Result]) -> _Result | None:
+    def attempt[Result](self, step: Callable[[], Result]) -> Result | None:
         """None if it fails."""
         try:
             result = step()

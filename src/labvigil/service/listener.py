@@ -67,7 +67,7 @@ class Listener(socketserver.ThreadingTCPServer):
             log.warning("The connection from %s was closed: it sent bytes outside an MLLP frame.", client_address[0])
         except ssl.SSLError as error:
             log.warning("The connection from %s was closed: TLS failed (%s).", client_address[0], error.reason)
-        except (OSError, UnavailableError):
+        except OSError, UnavailableError:
             pass
         finally:
             self._open.discard(connection)

@@ -1,6 +1,7 @@
 """A second look at flagged tubes, among the other patients of their ward, whenever there is news of one nearby."""
 
 from dataclasses import replace
+from itertools import batched
 
 import sqlalchemy as sa
 
@@ -50,8 +51,7 @@ def look_for_partners(database: Database, known: Configurations) -> bool:
             if "wrong_blood" in v.finding and v.finding["model_id"] == model.id
         }
         suspects = [one for one in specimens_by(connection, "specimen_id", last, clock.turn) if not one.error]
-        for start in range(0, len(suspects), _TUBES_AT_ONCE):
-            some = suspects[start : start + _TUBES_AT_ONCE]
+        for some in batched(suspects, _TUBES_AT_ONCE, strict=False):
             before = Inputs.stored(last[some[-1].specimen_id].inputs)
             inputs = replace(before, turn=clock.turn, configuration=configuration.id, partners=True)
             histories = specimens_by(connection, "patient_id", (one.patient_id for one in some), clock.turn)

@@ -37,7 +37,7 @@ class Mixer:
         factors: Mapping[str, float],
         units: Mapping[str, str | None],
         catalogue: Catalogue,
-    ) -> "Mixer":
+    ) -> Mixer:
         """`factors` take each analyte from the catalogue's unit to its own."""
         names = [catalogue[name].like or name for name in units]
         diluted = [_is_diluted(name, unit, catalogue) for name, unit in units.items()]

@@ -63,7 +63,7 @@ class Fluids:
     @classmethod
     def planted(
         cls, schedule: Schedule, blood: Blood, rate: float, spared: np.ndarray, rng: np.random.Generator
-    ) -> "Fluids":
+    ) -> Fluids:
         """`rate` is a share of all specimens. Only inpatients have lines."""
         catalogue, fluids = Catalogue(), all_fluids({})
         units = {name: unit for tube in REPORTED.values() for name, (unit, _) in tube.items() if name in blood}

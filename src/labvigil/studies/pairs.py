@@ -32,7 +32,7 @@ class Samples:
     results: pl.DataFrame
 
     @classmethod
-    def of(cls, results: pl.DataFrame, by: str) -> "Samples":
+    def of(cls, results: pl.DataFrame, by: str) -> Samples:
         """A sample is a patient's results that share `by`."""
         keys = ["patient_id", by]
         labels = results.unique(keys, keep="first").select(*dict.fromkeys([*_ON_THE_LABEL, by]), hours=hours())
@@ -70,7 +70,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.first)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Pairs":
+    def __getitem__(self, chosen: np.ndarray | slice) -> Pairs:
         return Pairs(self.first[chosen], self.second[chosen], self.source[chosen])
 
     @property

@@ -16,8 +16,8 @@ from labvigil.results.table import CONTEXT
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    inputs: "Sequence[Source] | Reading"
-    codes: "Source | None" = None
+    inputs: Sequence[Source] | Reading
+    codes: Source | None = None
     context: pl.DataFrame = field(default_factory=CONTEXT.to_frame)
     settings: Settings = field(default_factory=Settings)
     model: Model | None = None  # without one, Labvigil learns from the study's own training part

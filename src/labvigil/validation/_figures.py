@@ -4,14 +4,13 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from labvigil.metrics import Estimate, bootstrap, proportion
 
-_Key = TypeVar("_Key")
 Figures = dict[str, Any]
 FEWEST_PATIENTS, FEWEST_ERRORS, FEWEST_CORRECT = 10, 30, 200
 PLANTED, CORRECT = pl.col("error").is_not_null(), pl.col("error").is_null()
@@ -51,15 +50,15 @@ def widened(share: Estimate, total: int) -> Estimate:
     return Estimate(share.value, np.minimum(share.low, exact.low), np.maximum(share.high, exact.high))
 
 
-def shares(
-    cases: pl.DataFrame, asked: Mapping[_Key, tuple[pl.Expr, pl.Expr]], rng: np.random.Generator
-) -> dict[_Key, Estimate]:
+def shares[Key](
+    cases: pl.DataFrame, asked: Mapping[Key, tuple[pl.Expr, pl.Expr]], rng: np.random.Generator
+) -> dict[Key, Estimate]:
     """For each pair of conditions, the share of the cases with the second that also have the first."""
     counts = [condition.sum() for hit, among in asked.values() for condition in (hit & among, among)]
     table = cases.group_by("patient_id").agg(count.alias(str(n)) for n, count in enumerate(counts)).sort("patient_id")
     each = table.drop("patient_id").to_numpy().astype(float)
 
-    def figures(weight: np.ndarray) -> dict[_Key, float]:
+    def figures(weight: np.ndarray) -> dict[Key, float]:
         hits, totals = (weight @ each).reshape(-1, 2).T
         return dict(zip(asked, hits / np.where(totals > 0, totals, np.nan), strict=True))
 

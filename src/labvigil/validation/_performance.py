@@ -81,7 +81,7 @@ def curves(cases: pl.DataFrame, check: str, prevalence: float, rng: np.random.Ge
                 Roc.of(wrong, score, weight),
                 average_precision(wrong, score, weight, prevalence=prevalence),
             )
-            needed = {f"{share:.0%}": 1 - roc.specificity_at(share) for share in _DETECTIONS}
+            needed: dict[str | float, float] = {f"{share:.0%}": 1 - roc.specificity_at(share) for share in _DETECTIONS}
             return {"auc": roc.auc, "ap": precision, **needed, **{r: roc.sensitivity_at(1 - r) for r in rates}}
 
         estimates = bootstrap(figures, cases["patient_id"], rng)

@@ -146,7 +146,7 @@ class _Tube:
     condition: str = ""
 
     @classmethod
-    def of(cls, specimen: Segment, zone: str) -> "_Tube":
+    def of(cls, specimen: Segment, zone: str) -> _Tube:
         code = specimen.text(4)
         kind = specimen.text(4, 2) or specimen.text(4, 5) or SPECIMEN_CODES.get(code, code)
         states = ((specimen.text(24, repeat=n), specimen.text(24, 2, repeat=n)) for n in specimen.repeats(24))
@@ -158,7 +158,7 @@ class _Tube:
         )
 
     @classmethod
-    def shared_by(cls, tubes: list["_Tube"]) -> "_Tube":
+    def shared_by(cls, tubes: list[_Tube]) -> _Tube:
         """What is known of a result that could be from any of its order's specimens."""
         if len(tubes) < 2:
             return tubes[0] if tubes else _NO_TUBE

@@ -37,7 +37,7 @@ class _Block:
     rest: Message  # without the rows
 
     @classmethod
-    def of(cls, messages: Iterable[Message], shelf: Shelf) -> "_Block":
+    def of(cls, messages: Iterable[Message], shelf: Shelf) -> _Block:
         rest = Message([], [], [], [])
 
         def rows() -> Iterator[Row]:

@@ -1,7 +1,6 @@
 """What HL7 and FHIR have in common: results and context as text, and patients who turn out to be one."""
 
 from collections.abc import Iterable
-from itertools import chain
 from typing import NamedTuple
 
 NOT_A_TEST = "not a laboratory test"
@@ -74,5 +73,5 @@ class Message(NamedTuple):
     cancelled: list[str]  # orders
 
     @classmethod
-    def joined(cls, messages: Iterable["Message"]) -> "Message":
-        return cls(*(list(chain(*parts)) for parts in zip(cls([], [], [], []), *messages, strict=True)))
+    def joined(cls, messages: Iterable[Message]) -> Message:
+        return cls(*([*part for part in parts] for parts in zip(cls([], [], [], []), *messages, strict=True)))

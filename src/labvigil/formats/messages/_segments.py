@@ -22,7 +22,7 @@ def is_hl7(text: str) -> bool:
 def messages_in(text: str) -> Iterator[str]:
     """Each message, from its MSH on. A batch's own segments stay behind the last of a message's, and are ignored."""
     starts = [found.start() for found in re.finditer(rf"MSH(?<![^{_PADDING}]MSH){_HEADER}", text.lstrip())]
-    return map(text.lstrip().__getitem__, map(slice, starts, [*starts[1:], None]))
+    return map(text.lstrip().__getitem__, map(slice, starts, [*starts[1:], None], strict=False))
 
 
 class Segment:

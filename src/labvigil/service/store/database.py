@@ -10,15 +10,19 @@ from datetime import UTC, datetime
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import sqlalchemy as sa
 from sqlalchemy import exc
+lazy from alembic import command
+lazy from alembic.config import Config
+lazy from alembic.runtime.migration import MigrationContext
+lazy from alembic.script import ScriptDirectory
 
 from labvigil.results.errors import InputError
 from labvigil.service.store import schema
 
-Record: TypeAlias = sa.Row[*tuple[Any, ...]]
+type Record = sa.Row[*tuple[Any, ...]]
 _AT_ONCE = 2000  # values in one query
 _PATIENCE = 20  # seconds, for a lock or a connection
 _PRAGMAS = "journal_mode=WAL", "synchronous=FULL", f"journal_size_limit={2**26}", "wal_autocheckpoint=10000"
@@ -71,7 +75,7 @@ VALUES: sa.BindParameter[Any] = sa.bindparam("values", expanding=True)
 class Database:
     """`place` is a URL, or the path of a SQLite file. With `create`, a database that is new gets its tables."""
 
-    def __init__(self, place: "str | os.PathLike[str]", *, create: bool = False) -> None:
+    def __init__(self, place: str | os.PathLike[str], *, create: bool = False) -> None:
         self.url = _url(os.fspath(place))
         self.file = Path(self.url.database or "") if self.url.get_backend_name() == "sqlite" else None
         self.name = str(self.file or self.url.set(query={}).render_as_string(hide_password=True))
@@ -126,11 +130,6 @@ class Database:
             connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
 
     def _migrate(self, create: bool) -> None:
-        from alembic import command
-        from alembic.config import Config
-        from alembic.runtime.migration import MigrationContext
-        from alembic.script import ScriptDirectory
-
         config = Config()
         config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
         known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
@@ -151,7 +150,7 @@ def _url(place: str) -> sa.URL:
         return sa.URL.create("sqlite", database=str(Path(place).absolute()))
     try:
         url = sa.make_url(place)
-    except (exc.ArgumentError, ValueError):
+    except exc.ArgumentError, ValueError:
         raise InputError("The database's URL cannot be read. Write it as postgresql://user@host/name.") from None
     if url.get_backend_name() in ("postgresql", "postgres"):
         return url.set(drivername="postgresql+psycopg")

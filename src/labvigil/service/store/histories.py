@@ -1,7 +1,7 @@
 """Patients' specimens, context and verdicts, as they stand or as they stood at a turn."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
@@ -11,7 +11,7 @@ from labvigil.results.table import CONTEXT, CONTEXT_KINDS, TREATMENTS
 from labvigil.service.store.database import VALUES, Record, Turn, among
 from labvigil.service.store.schema import clock, context, due, specimens, verdicts
 
-Specimen: TypeAlias = Record  # a row of `schema.specimens`. One that came from an export has no `tests`.
+type Specimen = Record  # a row of `schema.specimens`. One that came from an export has no `tests`.
 LATEST = 2**62  # a turn after every other
 _TURN: sa.BindParameter[int] = sa.bindparam("turn", type_=sa.BigInteger)
 

@@ -24,7 +24,7 @@ class _Gaussian(NamedTuple):
     covariance: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, weight: np.ndarray, member: np.ndarray) -> "_Gaussian":
+    def of(cls, values: np.ndarray, weight: np.ndarray, member: np.ndarray) -> _Gaussian:
         weight = weight * member if member.sum() >= _FEWEST else weight
         covariance = np.cov(values.T, aweights=weight, ddof=0) + np.diag(1e-4 * values.var(0) + 1e-12)
         return cls(np.average(values, 0, weight), covariance)

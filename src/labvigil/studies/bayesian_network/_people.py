@@ -21,7 +21,7 @@ _YES_OR_NO = {"yes": 1, "true": 1, "1": 1, "no": 0, "false": 0, "0": 0}
 _HIGHEST_USUAL_GLUCOSE, _HIGHEST_USUAL_HBA1C = 30, 20  # a median above these is in mg/dL, or in mmol/mol
 
 
-def people_of(request: Request, patients: "Source | None") -> pl.DataFrame:
+def people_of(request: Request, patients: Source | None) -> pl.DataFrame:
     """In UNITS. `male` and `diabetes` are 1, 0 or null, and `session` is a place in SESSIONS or null."""
     people = _from_survey(request)
     people = _from_results(request) if people is None else people

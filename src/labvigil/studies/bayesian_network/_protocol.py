@@ -38,7 +38,7 @@ _READINGS = {
 }
 
 
-def run(request: Request, *, patients: "Source | None" = None, ratings: "Source | None" = None) -> Report:
+def run(request: Request, *, patients: Source | None = None, ratings: Source | None = None) -> Report:
     rated = None if ratings is None else read_ratings(ratings, request)
     people = people_of(request, patients)
     if people.height < _FEWEST_PEOPLE or min(people[name].n_unique() for name in ("glucose", "hba1c")) < 2:

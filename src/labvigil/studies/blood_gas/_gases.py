@@ -41,7 +41,7 @@ _STANDARD_PCO2, _STANDARD_P50, _STEEP_BELOW = 40.0, 26.86, 97  # mmHg, mmHg, and
 _KILOPASCALS_BELOW = 15  # the median of a pCO2 without a unit
 
 
-def gases_of(request: Request, reviewed: "Source | None") -> pl.DataFrame:
+def gases_of(request: Request, reviewed: Source | None) -> pl.DataFrame:
     """By patient and time. `entered` and `venous` are true for non-arterial, as recorded and as reviewed."""
     results, catalogue = request.results, request.settings.catalogue
     typed = results.filter(

@@ -26,7 +26,7 @@ _PUBLISHED_SETS = {"Training": 21_589, "Testing": 5_397, "Hold-out": 6_814}
 _REFINED = 2  # families
 
 
-def run(request: Request, *, reviewed: "Source | None" = None) -> Report:
+def run(request: Request, *, reviewed: Source | None = None) -> Report:
     gases, effort = gases_of(request, reviewed), FULL if request.full else USUAL
     training, testing, held = sets = sets_of(gases, request.rng(0))
     venous, developing = gases["venous"].to_numpy(), np.concatenate([training, testing])

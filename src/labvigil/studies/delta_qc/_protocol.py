@@ -28,7 +28,7 @@ def run(
     request: Request,
     *,
     analytes: str | Sequence[str] | None = None,
-    test_site: "Source | Sequence[Source] | None" = None,
+    test_site: Source | Sequence[Source] | None = None,
 ) -> Report:
     report = Report("Quality control on deltas: a forest against moving statistics", _PAPER)
     sites = Sites.of(request, test_site, report)

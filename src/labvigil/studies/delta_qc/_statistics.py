@@ -32,7 +32,7 @@ class Preparation:
     inputs: Callable[[View], np.ndarray]  # NaN for a result that is left out
 
     @classmethod
-    def fit(cls, training: View, *, delta: bool, box_cox: bool, truncation: float, winsorise: bool) -> "Preparation":
+    def fit(cls, training: View, *, delta: bool, box_cox: bool, truncation: float, winsorise: bool) -> Preparation:
         scale = MovingStatistic.fit(pl.DataFrame({"value": training.value}), "average", block=2, box_cox=box_cox)
 
         def scaled(values: np.ndarray) -> np.ndarray:

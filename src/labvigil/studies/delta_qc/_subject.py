@@ -81,7 +81,7 @@ class Sites:
     request: Request
 
     @classmethod
-    def of(cls, request: Request, test_site: "Source | Sequence[Source] | None", report: Report) -> "Sites":
+    def of(cls, request: Request, test_site: Source | Sequence[Source] | None, report: Report) -> Sites:
         first = request.results
         if test_site is None:
             patients = first["patient_id"].unique().sort()

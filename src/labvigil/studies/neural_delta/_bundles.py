@@ -42,7 +42,7 @@ class Bundles:
     values: np.ndarray
 
     @classmethod
-    def of(cls, results: pl.DataFrame) -> "Bundles":
+    def of(cls, results: pl.DataFrame) -> Bundles:
         counts = results["analyte"].value_counts().sort("count", "analyte", descending=True)
         analytes, moment = counts["analyte"].head(MOST_ANALYTES).to_list(), ["patient_id", "collected_at"]
         kept = results.filter(pl.col("analyte").is_in(analytes), pl.struct(*moment, "analyte").is_first_distinct())

@@ -32,7 +32,7 @@ _TOO_FEW = (
 )
 
 
-def run(request: Request, *, rules: "Source | None" = None) -> Report:
+def run(request: Request, *, rules: Source | None = None) -> Report:
     report = Report("Delta checks by neural networks", _PAPER)
     classic, in_words = _classic_checks(rules, request, report)
     bundles, effort = Bundles.of(request.results), FULL if request.full else USUAL
@@ -78,7 +78,7 @@ def run(request: Request, *, rules: "Source | None" = None) -> Report:
     return report
 
 
-def _classic_checks(source: "Source | None", request: Request, report: Report) -> tuple[list[DeltaRule], str]:
+def _classic_checks(source: Source | None, request: Request, report: Report) -> tuple[list[DeltaRule], str]:
     if source is not None:
         given = read_rules(source, request.results, request.settings)
         report.notes += given.notes
