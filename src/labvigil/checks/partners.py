@@ -5,7 +5,6 @@ import polars as pl
 
 from labvigil.checks.comparison import WHOLE_DRAW, Suspects
 from labvigil.expectation.ensemble import Outlook
-from labvigil.expectation.forecaster import Inputs
 from labvigil.expectation.joint import Joint
 from labvigil.expectation.population import Anyone
 from labvigil.results import calendar
@@ -111,13 +110,13 @@ def _crosswise(outlook: Outlook, pairs: pl.DataFrame) -> pl.DataFrame:
 def _exchanged(outlook: Outlook, both: np.ndarray, sizes: np.ndarray, ward: np.ndarray) -> np.ndarray:
     """Log ratios for each pair: the suspect tube is the neighbour's blood; the neighbour's tube is this patient's."""
     expectation, scores, ratios = outlook.expectation, outlook.scaled[0, both], []
-    inputs = Inputs.of(outlook.history, np.unique(outlook.draws.draw[both]))
+    asked = expectation.members[:_MEMBERS]
+    inputs, forecast = outlook.forecast_of(asked, np.unique(outlook.draws.draw[both]))
     places = np.searchsorted(inputs.rows, both.T)
-    for member in expectation.members[:_MEMBERS]:
-        forecast = expectation.forecast(member, inputs)
+    for turn, member in enumerate(asked):
         mine, theirs = (
             Joint(forecast.take(side), sizes, side).log_density_at(scores - forecast.mean[side, None])
-            for side in places
+            for side in places + turn * len(inputs.rows)
         )
         anyone = Anyone(expectation.populations[member], outlook.draws.analyte[both[:, 0]], sizes, ward)
         ratios.append([theirs[:, 0] - anyone.fit_of(scores[:, 0]).log_density, mine[:, 1] - theirs[:, 1]])

@@ -9,20 +9,19 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-import numpy as np
 import polars as pl
 
 from labvigil.checks.partners import NEARBY_HOURS, neighbourhood
 from labvigil.model._findings import FINDINGS
 from labvigil.model._model import Model
 from labvigil.model._screening import Screening, screen_with
-from labvigil.results.parts import ORDER, Parts
+from labvigil.results.parts import Parts
 from labvigil.results.settings import Settings
 from labvigil.results.shelf import BY_PATIENT, BY_TIME, KEYS_AN_HOUR, Piece, Shelf, between, discard, loaded
-from labvigil.results.table import BY_RULE, hours
+from labvigil.results.table import BY_RULE, TREATMENTS, hours
 
 _DRAW = ["patient_id", "hours"]
-_NEEDS = pl.Schema({"block": pl.Int64, "patient_id": pl.String, "until": pl.Float64})
+_NEEDS = pl.Schema({"block": pl.Int64, "patient_id": pl.String, "until": pl.Float64, "suspect": pl.Boolean})
 _ROUNDING = 1e-6  # hours
 _SUSPECT = (
     (pl.col("status") == "flagged")
@@ -92,6 +91,7 @@ def _blocks(
         .sort("ward", "hours", "patient_id")
     )
     block, needs, chosen, size = place * 2**24, dict[int, dict[str, float]](), dict[int, list[str]](), 0
+    suspects = set[tuple[int, str]]()
     for ward in draws.filter(pl.col("suspect").any().over("ward")).partition_by("ward"):
         times, patients, sizes = ward["hours"].to_numpy(), ward["patient_id"].to_list(), ward["results"].to_list()
         usable = times[ward["usable"].to_numpy()]
@@ -105,27 +105,28 @@ def _blocks(
             for name, time in zip(patients[near], times[near], strict=True):
                 present[name] = max(time, present.get(name, time))
             chosen.setdefault(block, []).extend(tubes_of[patients[at], times[at]])
-    table = pl.DataFrame([(block, *need) for block, own in needs.items() for need in own.items()], _NEEDS, orient="row")
-    return shelf.put(table, BY_PATIENT), chosen
+            suspects.add((block, patients[at]))
+    rows = [(block, name, time, (block, name) in suspects) for block in needs for name, time in needs[block].items()]
+    return shelf.put(pl.DataFrame(rows, _NEEDS, orient="row"), BY_PATIENT), chosen
 
 
 def _gathered(shelf: Shelf, most: int, part: tuple[pl.LazyFrame, ...]) -> tuple[list[Piece], list[Piece]]:
     """Results and events by block. A patient may be in many blocks, so only `most` rows are copied at a time."""
     needs, results, events = map(loaded, part)
-    earlier = pl.col("hours") <= pl.col("until") + _ROUNDING  # nothing depends on later results
 
-    def shelved(table: pl.DataFrame, times: pl.Expr) -> list[Piece]:
-        rows = table.select("patient_id", hours=times).with_row_index().lazy()
-        rows = rows.join(needs.lazy(), on="patient_id").filter(earlier).select("block", "index").sort(pl.all())
-        wanted = rows.collect()
+    def shelved(table: pl.DataFrame, needed: pl.Expr) -> list[Piece]:
+        rows = table.with_row_index().lazy().join(needs.lazy(), on="patient_id").filter(needed)
+        wanted = rows.select("block", "index").sort(pl.all()).collect()
         slices = (wanted.slice(start, most) for start in range(0, max(wanted.height, 1), most))
         return [shelf.put(table[some["index"]].with_columns(some["block"]), pl.col("block")) for some in slices]
 
-    return shelved(results, hours()), shelved(events, pl.lit(-np.inf))
+    earlier = hours() <= pl.col("until") + _ROUNDING  # nothing depends on later results
+    telling = pl.col("kind").is_in(TREATMENTS) | pl.col("suspect")  # vital signs bear only on a patient's own gases
+    return shelved(results, earlier), shelved(events, telling)
 
 
 def _again(panel: Panel, histories: list[Piece], events: list[Piece], block: tuple[int, list[str]]) -> pl.DataFrame:
     number, chosen = block
     results, context = (loaded(between(pieces, number, number + 1).drop("block")) for pieces in (histories, events))
-    runs = panel.screenings(results.sort(hours(), *ORDER[1:]), context, pl.Series(chosen))
+    runs = panel.screenings(results, context, pl.Series(chosen))
     return pl.concat(run.findings for run in runs)
