@@ -185,7 +185,7 @@ def test_monitoring_in_parts_gives_the_same_signals_and_one_alarm_for_a_long_fau
 def test_a_large_input_carries_a_state_on_as_a_whole_stream_would(month, model, small, tmp_path, monkeypatch):
     monkeypatch.setattr(_state, "_PIECE_RESULTS", 3000)
     results, small["scale"]["part_results"] = month.results, 10_000
-    late = pl.col("collected_at") > results["collected_at"].quantile(0.8, "lower")
+    late = pl.col("collected_at") > results["collected_at"].quantile(0.5, "lower")
     shared = {"model": model, "context": month.context}
     # The first run has one specimen under the wrong patient, and the second corrects it.
     corrected = pl.col("specimen_id") == results.filter(~late)["specimen_id"][-1]
@@ -194,7 +194,7 @@ def test_a_large_input_carries_a_state_on_as_a_whole_stream_would(month, model, 
     first = labvigil.survey(mistaken, state=tmp_path / "state", settings=small, **shared)
     second = labvigil.survey(results.filter(late | corrected), state=tmp_path / "state", settings=small, **shared)
     whole = labvigil.monitor(results, **shared)
-    assert len(first.state.pieces) > 3
+    assert (len(first.state.pieces) > 3, bool(first.workspace), bool(second.workspace)) == (True, True, True)
     assert_frame_equal(second.signals.filter(~corrected), whole.filter(late), abs_tol=1e-6)
     kept, _ = second.state.of(pl.concat([results["patient_id"], pl.Series(["X"])]))
     assert kept.height == results.height

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from os import PathLike
 
@@ -32,6 +33,11 @@ class State:
     @classmethod
     def empty(cls, model_id: str) -> State:
         return cls([], CONTEXT.to_frame(), Watched(model_id))
+
+    def started(self, parts: Iterable[pl.DataFrame], context: pl.DataFrame) -> State:
+        """An empty state, with its first results. None of them can replace another, so no piece is searched."""
+        pieces = [*map(_packed, part.iter_slices(_PIECE_RESULTS)) for part in parts]
+        return replace(self, pieces=pieces, context=context)
 
     def with_results(self, results: pl.DataFrame, context: pl.DataFrame) -> tuple[State, pl.DataFrame]:
         """The state and its news. A result that comes again replaces the one that was kept."""

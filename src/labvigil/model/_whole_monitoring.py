@@ -59,8 +59,8 @@ def monitor_whole(
     if len(results.pieces) > 1:
         runs = (
             _carried_on(state, model, results, context, settings)
-            if state
-            else _in_two_passes(model, results, context, settings, folds)
+            if state and state.pieces
+            else _in_two_passes(model, results, context, settings, folds, state)
         )
         run = _joined(runs, results.workspace)
     elif state:
@@ -114,8 +114,14 @@ def _carried_on(
 
 
 def _in_two_passes(
-    model: Model, results: Parts, context: list[pl.LazyFrame], settings: Settings, folds: pl.DataFrame | None
+    model: Model,
+    results: Parts,
+    context: list[pl.LazyFrame],
+    settings: Settings,
+    folds: pl.DataFrame | None,
+    empty: State | None,
 ) -> Iterator[Monitoring]:
+    state = empty and empty.started(map(loaded, results.each), loaded(pl.concat(context)))
     workspace, watched = results.workspace, Watched(model.id)
     doubted = model.manifest.scope.doubted_units(loaded(results.each[0]), settings.catalogue)
     work = partial(_points, workspace.shelf, model, settings, folds, doubted)
@@ -125,7 +131,7 @@ def _in_two_passes(
     for span in in_turn("Weighing signals", list(pairwise(cuts_of(asked, workspace.part)))):
         fresh = loaded(between(points, *span).drop("key")) if points else pl.DataFrame()
         run = weighed_in(model, watched, REACH, fresh, _NO_NEWS, loaded(between(asked, *span)).sort(ORDER), settings)
-        yield (run := replace(run, notes=notes))
+        yield (run := replace(run, notes=notes, taken_in=state and replace(state, watched=watched)))
         if run.points.height:
             watched = watched.after(run.points, run.alarms, REACH)
             watched = replace(watched, points=compact(watched.points), doubts=compact(watched.doubts))
