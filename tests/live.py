@@ -17,7 +17,7 @@ from pathlib import Path
 
 import hl7
 import psycopg
-from hl7.client import MLLPClient
+from hl7.client import MLLPClient, MLLPException
 
 
 def eventually(condition, seconds=60):
@@ -196,7 +196,7 @@ class Sender(threading.Thread):
                             raise ConnectionError
                         self.acknowledged.append(message)
                         time.sleep(self.pause)
-            except OSError:
+            except OSError, MLLPException:
                 self.failures += 1
                 time.sleep(0.05)
 

@@ -59,7 +59,7 @@ def test_calibration_agrees_with_scikit_learn(seed):
     wrong, _, weight = cases(seed)
     probability = np.random.default_rng(seed).random(len(wrong))
     repeated = np.repeat(wrong, weight), np.repeat(probability, weight)
-    observed, predicted = calibration_curve(*repeated, n_bins=10)
+    observed, predicted = calibration_curve(*repeated, n_bins=10, strategy="uniform")
     table = metrics.calibration(wrong, probability, weight)
     assert table["observed"].to_numpy() == pytest.approx(observed)
     assert table["predicted"].to_numpy() == pytest.approx(predicted)

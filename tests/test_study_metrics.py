@@ -38,7 +38,7 @@ def test_logistic_regression_agrees_with_scikit_learn():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(500, 2))
     y = rng.random(500) < special.expit(x @ [1, -2] + 0.5)
-    ours, theirs = Logistic.of(x, y), LogisticRegression(C=1e9, tol=1e-9).fit(x, y)
+    ours, theirs = Logistic.of(x, y), LogisticRegression(alpha=1e-9, tol=1e-9).fit(x, y)
     assert ours.coefficients == pytest.approx([*theirs.intercept_, *theirs.coef_[0]], abs=1e-3)
     assert ours.deviance == pytest.approx(2 * log_loss(y, theirs.predict_proba(x), normalize=False), abs=0.01)
 

@@ -27,8 +27,15 @@ def test_one_swapped_tube_is_flagged_and_its_fellow_is_not(model):
 def test_a_whole_swapped_draw_is_flagged_in_every_tube_even_one_that_says_little(model):
     clotting = {"inr": 1.1, "ptt": 31}
     history = steady(COUNT), steady(CHEMISTRY, name="C"), steady(clotting, 4, name="K")
-    undiluted = OTHER_CHEMISTRY | {"sodium": 139.0, "chloride": 101.0, "anion_gap": 18.0}  # like no fluid
-    found = labvigil.screen(table(*history, tube("X", 3, OTHER_COUNT), tube("Y", 3, undiluted)), model=model)
+    # Like no fluid, and without the acidosis that would let it pass for this patient's kidneys failing.
+    other = OTHER_CHEMISTRY | {
+        "sodium": 139.0,
+        "chloride": 101.0,
+        "bicarbonate": 31.0,
+        "anion_gap": 7.0,
+        "calcium": 10.2,
+    }
+    found = labvigil.screen(table(*history, tube("X", 3, OTHER_COUNT), tube("Y", 3, other)), model=model)
     assert set(found.filter(status="flagged")["specimen_id"]) == {"X", "Y", "K3"}
     assert verdict(found, "K3")["reason"].startswith("The whole draw")
 

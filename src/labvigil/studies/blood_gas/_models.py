@@ -83,7 +83,10 @@ def families(seed: int) -> dict[str, Family]:
             {"n_neighbors": IntDistribution(3, 25), "weights": CategoricalDistribution(["uniform", "distance"])},
         ),
         LOGISTIC: Family(
-            LogisticRegression(max_iter=1000), {"C": [0.1, 1, 100]}, {"C": [0.01, 10, 1e4]}, {"C": _scale(0.01, 1e4)}
+            LogisticRegression(max_iter=1000),
+            {"alpha": [10, 1, 0.01]},
+            {"alpha": [100, 0.1, 1e-4]},
+            {"alpha": _scale(1e-4, 100)},
         ),
     }
 
