@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC
-from xgboost import XGBClassifier
+from xgboost.sklearn import XGBClassifier
 
 from labvigil.results.errors import InputError
 from labvigil.studies.blood_gas._reduction import CorrelatedComponents

@@ -5,7 +5,7 @@ import shap
 from matplotlib.figure import Figure
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.manifold import TSNE
-from xgboost import XGBClassifier
+from xgboost.sklearn import XGBClassifier
 
 from labvigil.reports.plots import drawn
 from labvigil.studies.blood_gas._reduction import CorrelatedComponents
