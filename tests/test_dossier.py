@@ -10,6 +10,7 @@ from bs4 import BeautifulSoup
 from sklearn.metrics import roc_auc_score
 
 import labvigil
+from labvigil.expectation import ensemble
 from labvigil.model import train_model
 from labvigil.reports.dossier import dossier_report
 from labvigil.results.settings import Settings
@@ -62,9 +63,10 @@ def shuffled(folder):
     ids = specimens_of(results).select("specimen_id", pl.col("patient_id").shuffle(0))
     results = results.update(ids, on="specimen_id").drop("resulted_at", "sex", "age")
     days = 30_000 + pl.col("patient_id").str.slice(1).cast(pl.Int64) * 37 % 500 * 20
-    return labvigil.validate(
-        results.with_columns(pl.col("collected_at") + pl.duration(days=days)), out=folder / "shuffled"
-    )
+    results = results.with_columns(pl.col("collected_at") + pl.duration(days=days))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ensemble, "_FOLDS_WHEN_SCARCE", 2)  # more members would find no more skill
+        return labvigil.validate(results, out=folder / "shuffled")
 
 
 def text(figures):
