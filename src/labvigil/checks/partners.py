@@ -1,12 +1,15 @@
-"""The other half of a swap: a patient drawn nearby whose results fit crosswise. Evidence for a reviewer only."""
+"""The other half of a swap: a patient drawn nearby whose results fit crosswise. Evidence for a reviewer only.
+
+`find_partners` takes the steps of the search in turn. A large input takes each of them on other parts.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
-from labvigil.checks.comparison import WHOLE_DRAW, Suspects
+from labvigil.checks.crosswise import as_the_neighbours, log_ratios, suspect_results
 from labvigil.expectation.ensemble import Outlook
-from labvigil.expectation.joint import Joint
-from labvigil.expectation.population import Anyone
 from labvigil.results import calendar
 from labvigil.results.groups import members
 from labvigil.results.progress import each
@@ -14,9 +17,13 @@ from labvigil.results.settings import Settings
 
 NEARBY_HOURS = 2.0
 REACH = NEARBY_HOURS + 0.01  # of a search for those nearby, which rounding must not cut short
-_MOST_NEIGHBOURS, _FEWEST_SHARED, _SUSPECTS_AT_ONCE = 80, 2, 100
-_SPARE = 2  # draws, since the models of one run can differ in what they can use
-_LEAST_CERTAINTY, _MEMBERS = 0.75, 2
+MOST_NEIGHBOURS = 80
+_LEAST_CERTAINTY = 0.75
+_PAIRS_AT_ONCE, _SUSPECTS_AT_ONCE = 4000, 2000
+_DRAW = ["patient_id", "hours"]
+
+# From flagged tubes, each with `tube`, `whole_draw` and `probability`, to the partners, by specimen id.
+type Search = Callable[[Outlook, pl.DataFrame], dict[str, str]]
 
 
 def obstacle(results: pl.DataFrame, settings: Settings) -> str | None:
@@ -28,96 +35,77 @@ def obstacle(results: pl.DataFrame, settings: Settings) -> str | None:
     return calendar.shifted(results, settings)
 
 
-def neighbourhood(times: np.ndarray, at: float, usable: np.ndarray | None = None) -> slice:
-    """Of a ward's draws in order of time, those that are searched.
-
-    Only the `usable` count towards the limit. If their times are not known, twice as many draws are taken.
-    """
-    counted, each_way = (times, _MOST_NEIGHBOURS) if usable is None else (usable, _MOST_NEIGHBOURS // 2 + _SPARE)
-    low, here, high = np.searchsorted(counted, [at - REACH, at, at + REACH])
-    start, end = counted[max(low, here - each_way)], counted[min(high, here + each_way) - 1]
+def neighbourhood(times: np.ndarray, at: float) -> slice:
+    """Of a ward's draws in order of time, enough for a search. It is twice the limit, since some may be unusable."""
+    low, here, high = np.searchsorted(times, [at - REACH, at, at + REACH])
+    start, end = times[max(low, here - MOST_NEIGHBOURS)], times[min(high, here + MOST_NEIGHBOURS) - 1]
     return slice(np.searchsorted(times, start), np.searchsorted(times, end, "right"))
 
 
-def find_partners(outlook: Outlook, tubes: np.ndarray, suspects: Suspects, probability: np.ndarray) -> pl.DataFrame:
-    """`tube` and `partner_specimen_id`, for those tubes whose partner is clear."""
+def find_partners(outlook: Outlook, flagged: pl.DataFrame) -> dict[str, str]:
+    """The `Search` among the outlook's own patients."""
+    if flagged.is_empty():
+        return {}
+    draws, found = draws_of(outlook), dict[str, str]()
+    for some in suspects_of(outlook, flagged).sort("hours").iter_slices(_SUSPECTS_AT_ONCE):
+        found |= clear_partners(outlook, weighed_by_neighbours(outlook, paired(some, draws)))
+    return found
+
+
+def draws_of(outlook: Outlook) -> pl.DataFrame:
+    """A draw is on the ward of its first usable tube."""
     draws = outlook.draws
-    ward = outlook.tubes["ward"].rank("dense").fill_null(0).to_numpy()[draws.tube[draws.starts[:-1]]]
-    place = ward * 1e8 + draws.hours  # wards lie further apart than any two times
-    order = np.argsort(place, kind="stable")
+    return outlook.results["patient_id", "ward"][draws.row[draws.starts[:-1]]].with_columns(hours=draws.hours)
+
+
+def suspects_of(outlook: Outlook, flagged: pl.DataFrame) -> pl.DataFrame:
+    """All that a neighbour needs to know of each flagged tube."""
+    tubes = flagged["tube"].to_numpy()
+    about = draws_of(outlook)[outlook.draws.tube_draw[tubes]]
+    about = about.with_columns(outlook.tubes["specimen_id"].gather(tubes), flagged["probability"])
+    return about.hstack(suspect_results(outlook, tubes, flagged["whole_draw"].to_numpy())).drop_nulls("ward")
+
+
+def paired(suspects: pl.DataFrame, draws: pl.DataFrame) -> pl.DataFrame:
+    """Each suspect with each draw nearby, as `neighbour` and `neighbour_hours`."""
+    wards = pl.Enum(suspects["ward"].unique().sort())
+    place = pl.col("ward").cast(wards, strict=False).to_physical() * 1e8 + pl.col("hours")  # wards lie far apart
+    draws = draws.with_columns(place=place).drop_nulls("place").sort("place", "patient_id")
     low, here, high = (
-        np.searchsorted(place[order], place[suspects.draw] + hours)
+        np.searchsorted(draws["place"], suspects.select(place).to_series() + hours)
         for hours in (-NEARBY_HOURS - 1e-4, 0, NEARBY_HOURS + 1e-4)
     )
-    low, high = np.maximum(low, here - _MOST_NEIGHBOURS // 2), np.minimum(high, here + _MOST_NEIGHBOURS // 2)
-
-    def search(batch: np.ndarray) -> pl.DataFrame:
-        near, suspect = members(np.column_stack([low, high]).ravel(), 2 * batch)
-        pairs = pl.DataFrame(
-            {"tube": tubes[batch][suspect], "draw": suspects.draw[batch][suspect], "other": order[near]}
-        )
-        pairs = pairs.with_columns(
-            whole=suspects.tube[batch][suspect] == WHOLE_DRAW, probability=probability[batch][suspect]
-        )
-        return _crosswise(outlook, pairs.filter(draws.patient[pairs["draw"]] != draws.patient[pairs["other"]]))
-
-    placed = np.flatnonzero(ward[suspects.draw] > 0)
-    found = pl.concat(
-        each("Looking for partners", search, np.array_split(placed, len(placed) // _SUSPECTS_AT_ONCE + 1))
-    )
-    return found.select("tube", partner_specimen_id=outlook.tubes["specimen_id"].gather(found["partner"]))
+    low, high = np.maximum(low, here - MOST_NEIGHBOURS // 2), np.minimum(high, here + MOST_NEIGHBOURS // 2)
+    near, suspect = members(np.column_stack([low, high]).ravel(), 2 * np.arange(suspects.height))
+    neighbours = draws[near].select(neighbour="patient_id", neighbour_hours="hours")
+    return suspects.drop("ward")[suspect].hstack(neighbours).filter(pl.col("neighbour") != pl.col("patient_id"))
 
 
-def _crosswise(outlook: Outlook, pairs: pl.DataFrame) -> pl.DataFrame:
-    draws, sides = outlook.draws, []
-    for column in ("draw", "other"):
-        rows, pair = members(draws.starts, pairs[column].to_numpy())
-        sides.append(
-            pl.DataFrame(
-                {
-                    "pair": pair,
-                    "analyte": draws.analyte[rows],
-                    f"{column}_row": rows,
-                    f"{column}_tube": draws.tube[rows],
-                }
-            )
-        )
-    own_tube = pl.col("draw_tube") == pl.col("tube")
-    shared = (
-        sides[0]
-        .join(pairs.with_row_index("pair").cast({"pair": pl.Int64}), on="pair")
-        .filter(pl.col("whole") | own_tube)
-        .join(sides[1], on=["pair", "analyte"])
-        .sort("pair", "draw_row", "other_row")
-        .unique(["pair", "analyte"], keep="first", maintain_order=True)
-        .filter(pl.len().over("pair") >= _FEWEST_SHARED)
-    )
-    partner = pl.col("other_tube").filter(own_tube).mode().min()
-    pairs = shared.group_by("pair", maintain_order=True).agg(
-        pl.first("tube", "probability", "draw"), pl.len(), partner=partner
-    )
+def weighed_by_neighbours(outlook: Outlook, pairs: pl.DataFrame) -> pl.DataFrame:
+    """The pairs that can be compared. The outlook must have their neighbours."""
+    pairs = _with_draw(outlook, pairs, ["neighbour", "neighbour_hours"]).drop("neighbour", "neighbour_hours")
+    return pl.concat(each("Looking for partners", lambda some: as_the_neighbours(outlook, some), _batches(pairs)))
+
+
+def clear_partners(outlook: Outlook, pairs: pl.DataFrame) -> dict[str, str]:
+    """From all the weighed pairs of some suspects, whom the outlook must have."""
     if pairs.is_empty():
-        return pairs.select("tube", "partner")
-    both, sizes = shared.select("draw_row", "other_row").to_numpy(), pairs["len"].to_numpy().astype(int)
-    there, back = _exchanged(outlook, both, sizes, draws.ward[pairs["draw"]])
+        return {}
+    pairs = _with_draw(outlook, pairs, _DRAW)
+    there, back = np.hstack(each("Choosing partners", lambda some: log_ratios(outlook, some), _batches(pairs)))
     # Half of all wrong tubes are taken to have a partner, who is any of the neighbours alike.
-    odds = pl.col("ratio") / pl.len().over("tube") * pl.col("probability") / 2
-    certainty = odds / (odds.sum().over("tube") + 1 - pl.col("probability") / 2)
-    pairs = pairs.with_columns(ratio=np.exp((there + back).clip(max=500)), fits=(there > -2) & (back > 0))
-    return pairs.filter(certainty >= _LEAST_CERTAINTY, "fits").select("tube", "partner").drop_nulls()
+    odds = pl.col("ratio") / pl.len().over("specimen_id") * pl.col("probability") / 2
+    certainty = odds / (odds.sum().over("specimen_id") + 1 - pl.col("probability") / 2)
+    ratio = np.exp(np.minimum(there + back, 500, dtype=float))
+    clear = pairs.with_columns(ratio=ratio).filter(certainty >= _LEAST_CERTAINTY, (there > -2) & (back > 0))
+    return dict(clear.select("specimen_id", "partner_specimen_id").drop_nulls().rows())
 
 
-def _exchanged(outlook: Outlook, both: np.ndarray, sizes: np.ndarray, ward: np.ndarray) -> np.ndarray:
-    """Log ratios for each pair: the suspect tube is the neighbour's blood; the neighbour's tube is this patient's."""
-    expectation, scores, ratios = outlook.expectation, outlook.scaled[0, both], []
-    asked = expectation.members[:_MEMBERS]
-    inputs, forecast = outlook.forecast_of(asked, np.unique(outlook.draws.draw[both]))
-    places = np.searchsorted(inputs.rows, both.T)
-    for turn, member in enumerate(asked):
-        mine, theirs = (
-            Joint(forecast.take(side), sizes, side).log_density_at(scores - forecast.mean[side, None])
-            for side in places + turn * len(inputs.rows)
-        )
-        anyone = Anyone(expectation.populations[member], outlook.draws.analyte[both[:, 0]], sizes, ward)
-        ratios.append([theirs[:, 0] - anyone.fit_of(scores[:, 0]).log_density, mine[:, 1] - theirs[:, 1]])
-    return np.mean(ratios, 0)
+def _with_draw(outlook: Outlook, pairs: pl.DataFrame, whose: list[str]) -> pl.DataFrame:
+    """In order of `draw`, so that each is forecast once."""
+    draws = draws_of(outlook).select(_DRAW).with_row_index("draw")
+    return pairs.join(draws, left_on=whose, right_on=_DRAW).sort("draw")
+
+
+def _batches(pairs: pl.DataFrame) -> list[pl.DataFrame]:
+    return list(pairs.iter_slices(_PAIRS_AT_ONCE)) or [pairs]

@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 
-from labvigil.checks import partners
 from labvigil.checks.comparison import WHOLE_DRAW, Suspects
 from labvigil.checks.ranges import expected_ranges, furthest, is_outside
 from labvigil.checks.unrecorded import suggestions
@@ -19,17 +18,13 @@ _CLEARLY_LIKELIER = np.log(5)
 def explain_wrong_blood(
     outlook: Outlook, flagged: pl.DataFrame, settings: Settings
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """`flagged` also has each tube's `partner_specimen_id`."""
     tubes = flagged["tube"].to_numpy()
     suspects = Suspects(outlook.draws.tube_draw[tubes], np.where(flagged["whole_draw"], WHOLE_DRAW, tubes))
     ranges = expected_ranges(outlook, tubes, suspects)
     findings = flagged.join(furthest(ranges, settings.catalogue), on="tube", maintain_order="left")
     findings = findings.join(_shapes(ranges, settings.catalogue), on="tube", maintain_order="left")
     findings = findings.join(suggestions(outlook, ranges, settings.catalogue), on="tube", maintain_order="left")
-    findings = findings.with_columns(partner_specimen_id=pl.lit(None, pl.String))
-    if not partners.obstacle(outlook.results, settings):
-        findings = findings.update(
-            partners.find_partners(outlook, tubes, suspects, flagged["probability"].to_numpy()), on="tube"
-        )
 
     partner, earlier = pl.col("partner_specimen_id"), pl.col("earlier_specimen_id")
     swap = partner.is_not_null() | ~(pl.col("rare") | (pl.col("lone") & ~pl.col("whole_draw")))

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
+from labvigil.checks.partners import Search, find_partners, obstacle
 from labvigil.model._findings import (
     DETAILS,
     FINDINGS,
@@ -72,10 +73,11 @@ def screen_with(
     settings: Settings,
     chosen: pl.Series | None = None,
     doubted: dict[str, str] | None = None,
+    search: Search | None = None,
 ) -> Screening:
     """Screen the `chosen` specimens, or all. The others are still history, and can be a swap's partner.
 
-    `doubted` is as for `Scope.aligned`.
+    `doubted` is as for `Scope.aligned`. A `search` takes the place of the one for partners among these results.
     """
     scope, catalogue = model.manifest.scope, settings.catalogue
     aligned, notes = scope.aligned(results, catalogue, doubted)
@@ -88,7 +90,8 @@ def screen_with(
     verdicts, details = pl.DataFrame(schema={"specimen_id": pl.String}), DETAILS.to_frame()
     if aligned["analyte"].count() and model.checks:
         outlook = model.expectation.on(aligned, context)
-        verdicts, ranges = verdicts_of(model, outlook, specimens["specimen_id"], settings)
+        search = search or (None if obstacle(aligned, settings) else find_partners)
+        verdicts, ranges = verdicts_of(model, outlook, specimens["specimen_id"], settings, search)
         details = details if ranges is None else as_reported(ranges, results, aligned, catalogue)
 
     specimens = specimens.with_columns(model_id=pl.lit(model.id), unchecked=_why_unchecked(model, own, judged))

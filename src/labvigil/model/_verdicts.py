@@ -7,6 +7,7 @@ import polars as pl
 from scipy.special import expit, logit
 
 from labvigil.checks.implausible import explain_implausible, implausible_rows
+from labvigil.checks.partners import Search
 from labvigil.expectation.ensemble import Outlook
 from labvigil.model._causes import assess_all, choose
 from labvigil.model._model import Model
@@ -33,7 +34,7 @@ class Policy:
 
 
 def verdicts_of(
-    model: Model, outlook: Outlook, wanted: pl.Series, settings: Settings
+    model: Model, outlook: Outlook, wanted: pl.Series, settings: Settings, search: Search | None
 ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     """A row for each tube, explained if it is among the `wanted` specimens; and the flagged ones' expected ranges."""
     policies = {name: Policy.of(model, name, settings) for name in model.checks}
@@ -48,11 +49,17 @@ def verdicts_of(
     }
     columns = {"specimen_id": ids, "tube": np.arange(len(ids)), "draw": draw, **probabilities}
     verdicts = pl.DataFrame(columns, nan_to_null=True).hstack(choose(assessed, thresholds))
+
+    def flagged_by(name: str) -> pl.DataFrame:
+        own = (verdicts["check"] == name) & asked
+        return assessed[name].with_columns(verdicts["tube"], probability=verdicts[name]).filter(own)
+
+    partners = search(outlook, flagged_by("wrong_blood")) if search and "wrong_blood" in assessed else {}
     explained, ranges = [], []
-    for name, table in assessed.items() if verdicts["check"].count() else ():
-        if (own := (verdicts["check"] == name) & asked).any():
-            flagged = table.with_columns(verdicts["tube"], probability=verdicts[name]).filter(own)
-            findings, results = model.checks[name].explain(outlook, flagged, settings)
+    for name in assessed if verdicts["check"].count() else ():
+        if (flagged := flagged_by(name)).height:
+            partner = pl.Series("partner_specimen_id", [partners.get(one) for one in ids[flagged["tube"]]], pl.String)
+            findings, results = model.checks[name].explain(outlook, flagged.with_columns(partner), settings)
             explained.append(findings)
             ranges.append(results)
     if len(rows := implausible_rows(outlook)):

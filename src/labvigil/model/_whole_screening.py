@@ -10,7 +10,8 @@ import polars as pl
 from labvigil.checks import partners
 from labvigil.model._findings import DETAILS, FINDINGS, findings_table
 from labvigil.model._model import Model
-from labvigil.model._partner_pass import Panel, with_partners
+from labvigil.model._panel import Panel
+from labvigil.model._partner_pass import Postponed, postpone, with_partners
 from labvigil.model._screening import Screening
 from labvigil.model._training import TooLittleDataError, learning_from, train_model
 from labvigil.results.parts import Parts
@@ -38,13 +39,12 @@ def screen_whole(
     doubts = [one.manifest.scope.doubted_units(first, settings.catalogue) for one, _ in models]
     del first
     panel = Panel(models, doubts, settings.model_copy(update={"real_dates": not obstacle}))
-    alone = replace(panel, settings=settings.model_copy(update={"real_dates": False}))
-    work = partial(_screened, workspace.shelf, alone if several else panel)
+    work = partial(_screened, workspace.shelf, panel, several and not obstacle)
     found = workspace.share_out("Screening", work, results.shared_out(context))
 
+    revised = with_partners(panel, results, context, [*one.searches for one in found])
     pieces = [one.piece for one in found]
     cuts = cuts_of(pieces, workspace.part / _WIDE)
-    revised = with_partners(panel, results, context, pieces, cuts) if several and not obstacle else FINDINGS.to_frame()
     ordered = workspace.map_parts("Sorting", partial(_ordered, workspace.shelf, revised), pieces, cuts)
     discard(pieces)
 
@@ -82,23 +82,23 @@ def _unchecked(results: pl.DataFrame, settings: Settings) -> Screening:
 
 @dataclass(frozen=True)
 class _Found:
-    piece: Piece  # the findings BY_TIME, with `hours`, how many `results` their patient has, and if any is `usable`
+    piece: Piece  # the findings BY_TIME, with `hours`
+    searches: list[Postponed]
     runs: list[Screening]  # without their findings or models
     events: int
     strangers: int  # events of patients who have no result
 
 
-def _screened(shelf: Shelf, panel: Panel, part: tuple[pl.LazyFrame, pl.LazyFrame]) -> _Found:
+def _screened(shelf: Shelf, panel: Panel, search_later: bool, part: tuple[pl.LazyFrame, ...]) -> _Found:
     results, context = map(loaded, part)
-    runs = panel.screenings(results, context)
-    about = results.select("specimen_id", hours=hours(), results=pl.len().over("patient_id")).unique("specimen_id")
-    unused = pl.concat(run.unused for run in runs if run.unused is not None)
-    used = results.select("specimen_id", "analyte").join(unused, on=["specimen_id", "analyte"], how="anti")
-    about = about.with_columns(usable=pl.col("specimen_id").is_in(used["specimen_id"].implode()))
-    findings = pl.concat(run.findings for run in runs).join(about, on="specimen_id")
+    searches = list[Postponed]()
+    search = partial(postpone, shelf, searches) if search_later else None
+    runs = panel.screenings(results, context, search=search)
+    times = results.select("specimen_id", hours=hours()).unique("specimen_id")
+    findings = pl.concat(run.findings for run in runs).join(times, on="specimen_id")
     runs = [replace(run, rows=FINDINGS.to_frame(), models=[], unused=None) for run in runs]
     strangers = context.join(results, on="patient_id", how="anti").height
-    return _Found(shelf.put(findings, BY_TIME), runs, context.height, strangers)
+    return _Found(shelf.put(findings, BY_TIME), searches, runs, context.height, strangers)
 
 
 def _ordered(shelf: Shelf, revised: pl.DataFrame, part: pl.LazyFrame) -> Piece:

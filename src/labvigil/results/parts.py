@@ -37,13 +37,13 @@ class Parts:
         work = partial(_in_one_piece, self.workspace.shelf)  # so that the scans that are kept are each of one file
         return list(map(whole, self.workspace.map_parts("Gathering", work, pieces, self.cuts)))
 
-    def shared_out(self, context: Sequence[pl.LazyFrame]) -> list[tuple[pl.LazyFrame, pl.LazyFrame]]:
-        """Each part with its context, in the workspace's `shares`."""
-        parts, count = list(zip(self.each, context, strict=True)), self.workspace.shares if len(self.pieces) > 1 else 1
+    def shared_out(self, *tables: Sequence[pl.LazyFrame]) -> list[tuple[pl.LazyFrame, ...]]:
+        """Each part with its rows of the tables that are `beside` it, in the workspace's `shares`."""
+        parts, count = list(zip(self.each, *tables, strict=True)), self.workspace.shares if len(self.pieces) > 1 else 1
         if count == 1:
             return parts
         shares = [BY_PATIENT % count == place for place in range(count)]
-        return [(results.filter(share), events.filter(share)) for results, events in parts for share in shares]
+        return [tuple(table.filter(share) for table in part) for part in parts for share in shares]
 
     def in_order(self) -> pl.LazyFrame:
         return pl.concat(self.by_time(self.workspace.part))

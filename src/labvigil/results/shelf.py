@@ -10,7 +10,8 @@ import polars as pl
 
 from labvigil.results.errors import InputError
 
-_BUCKETS, _ROW_GROUP = 2**14, 2**14
+_BUCKETS = 2**14
+_ROW_GROUPS, _ROWS_IN_A_GROUP = 64, (2**10, 2**14)  # a slice reads whole groups, and the index of them all
 
 
 def bucket(names: pl.Expr) -> pl.Expr:
@@ -59,9 +60,9 @@ class Shelf:
         return self.folder / token_hex(12)
 
     def written(self, table: pl.DataFrame) -> Path:
-        path = self.new_file()
+        path, rows = self.new_file(), int(np.clip(table.height // _ROW_GROUPS, *_ROWS_IN_A_GROUP))
         try:
-            table.write_parquet(path, compression="lz4", statistics=False, row_group_size=_ROW_GROUP)
+            table.write_parquet(path, compression="lz4", statistics=False, row_group_size=rows)
         except (OSError, pl.exceptions.ComputeError) as error:
             raise self.no_room(error) from error
         return path
