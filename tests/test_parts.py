@@ -3,6 +3,7 @@
 import gc
 import gzip
 import json
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -14,7 +15,7 @@ from polars.testing import assert_frame_equal
 import labvigil
 from labvigil.formats import _blocks, _sheets
 from labvigil.formats.messages import _inbox
-from labvigil.model import _state
+from labvigil.model import _state, _whole_screening
 from labvigil.results import workspace
 from labvigil.simulation.bias import with_bias
 from labvigil.simulation.hospital import simulate_hospital
@@ -164,6 +165,28 @@ def test_a_crowded_ward_with_draws_that_cannot_be_used_has_the_same_partners_in_
     whole, parted = (labvigil.screen(results, model=model, settings=settings) for settings in (None, small))
     assert whole["partner_specimen_id"].count() > 10
     assert_frame_equal(parted, whole, rel_tol=1e-6)
+
+
+def test_models_that_can_use_different_draws_each_find_their_own_partners_in_parts(month, model, small, monkeypatch):
+    scope = model.manifest.scope
+    narrow = scope.model_copy(update={"age_groups": []})
+    other = replace(model, manifest=model.manifest.model_copy(update={"scope": narrow}))
+    odd = pl.col("patient_id").str.contains("[13579]$")
+    monkeypatch.setattr(_whole_screening, "_learnt", lambda *_: [(model, odd), (other, ~odd)])
+    monkeypatch.setattr(workspace, "cores", lambda: 1)
+    results = month.results.with_columns(ward=pl.lit("medical"), age=pl.when(pl.col("sex") == "F").then("age"))
+    small["scale"]["part_results"] = 12_000
+    whole, parted = (labvigil.screen(results, settings=settings) for settings in (None, small))
+    assert whole.drop_nulls("partner_specimen_id").select(odd.n_unique()).item() == 2
+    assert whole["reason"].str.starts_with("The model was not trained on").sum() > 100
+    assert_frame_equal(parted, whole, rel_tol=1e-6)
+
+
+def test_suspects_without_neighbours_are_screened_in_parts(month, model, small, monkeypatch):
+    monkeypatch.setattr(workspace, "cores", lambda: 1)
+    results = month.results.head(8000).with_columns(ward="patient_id")
+    found = labvigil.screen(results, model=model, settings=small | {"real_dates": True})
+    assert (found.filter(cause="wrong_blood").height > 5, found["partner_specimen_id"].count()) == (True, 0)
 
 
 def test_monitoring_in_parts_gives_the_same_signals_and_one_alarm_for_a_long_fault(month, model, small, tmp_path):
