@@ -7,6 +7,7 @@ import sqlite3
 import ssl
 import subprocess
 from contextlib import ExitStack, closing, contextmanager
+from unittest.mock import Mock
 
 import hl7 as python_hl7
 import httpx
@@ -15,6 +16,7 @@ import trustme
 from cases import COUNT, OTHER_COUNT, steady, table, tube
 from desk import hl7
 from live import Lis, Postgres, eventually, free_port, send
+from opentelemetry import trace
 from polars.testing import assert_frame_equal
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -65,6 +67,13 @@ def test_a_result_over_mllp_comes_back_as_a_hold_in_hl7(running):
     held = [str(result[5]) for result in message.segments("OBX") if "HOLD_TESTS" in str(result[3])]
     assert (held, lis.about("A2")[0]["status"]) == (sorted(COUNT), "passed")
     assert eventually(lambda: lis.of_kind("heartbeat")[1:])[0]["checking"] == "Y"
+
+
+def test_a_telemetry_agent_in_the_process_is_told_of_no_request(running, monkeypatch):
+    agent = Mock(wraps=trace.NoOpTracerProvider())
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: agent)
+    assert running[1].get("/api/verdicts", params={"specimen_id": "S1"}).status_code == 200
+    assert agent.mock_calls == []
 
 
 def test_frames_may_be_split_joined_padded_and_long(running):

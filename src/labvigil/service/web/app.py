@@ -30,8 +30,16 @@ _UNAVAILABLE = "The database is unavailable, so nothing was stored or checked. T
 
 def application(service: Service, *, secure: bool) -> FastAPI:
     """`secure` says that browsers reach it over HTTPS."""
-    about = {"title": "Labvigil", "version": version("labvigil"), "description": api.__doc__}
-    app = FastAPI(**about, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None, redirect_slashes=False)  # type: ignore[arg-type]
+    app = FastAPI(
+        title="Labvigil",
+        version=version("labvigil"),
+        description=api.__doc__ or "",
+        openapi_url="/api/openapi.json",
+        docs=None,
+        redirect_slashes=False,
+        # Addresses and exceptions can name patients, and a host's agent would send them to its collector.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     app.state.service, app.state.secure = service, secure
     for part in (api, probes):
         app.include_router(part.router)
