@@ -20,7 +20,6 @@ REACH = NEARBY_HOURS + 0.01  # of a search for those nearby, which rounding must
 MOST_NEIGHBOURS = 80
 _LEAST_CERTAINTY = 0.75
 _PAIRS_AT_ONCE, _SUSPECTS_AT_ONCE = 4000, 2000
-_DRAW = ["patient_id", "hours"]
 
 # From flagged tubes, each with `tube`, `whole_draw` and `probability`, to the partners, by specimen id.
 type Search = Callable[[Outlook, pl.DataFrame], dict[str, str]]
@@ -54,8 +53,7 @@ def find_partners(outlook: Outlook, flagged: pl.DataFrame) -> dict[str, str]:
 
 def draws_of(outlook: Outlook) -> pl.DataFrame:
     """A draw is on the ward of its first usable tube."""
-    draws = outlook.draws
-    return outlook.results["patient_id", "ward"][draws.row[draws.starts[:-1]]].with_columns(hours=draws.hours)
+    return outlook.results["patient_id", "ward"][outlook.draws.first_rows].with_columns(hours=outlook.draws.hours)
 
 
 def suspects_of(outlook: Outlook, flagged: pl.DataFrame) -> pl.DataFrame:
@@ -83,7 +81,7 @@ def paired(suspects: pl.DataFrame, draws: pl.DataFrame) -> pl.DataFrame:
 
 def weighed_by_neighbours(outlook: Outlook, pairs: pl.DataFrame) -> pl.DataFrame:
     """The pairs that can be compared. The outlook must have their neighbours."""
-    pairs = _with_draw(outlook, pairs, ["neighbour", "neighbour_hours"]).drop("neighbour", "neighbour_hours")
+    pairs = _with_draw(outlook, pairs, "neighbour", "neighbour_hours").drop("neighbour", "neighbour_hours")
     return pl.concat(each("Looking for partners", lambda some: as_the_neighbours(outlook, some), _batches(pairs)))
 
 
@@ -91,7 +89,7 @@ def clear_partners(outlook: Outlook, pairs: pl.DataFrame) -> dict[str, str]:
     """From all the weighed pairs of some suspects, whom the outlook must have."""
     if pairs.is_empty():
         return {}
-    pairs = _with_draw(outlook, pairs, _DRAW)
+    pairs = _with_draw(outlook, pairs, "patient_id", "hours")
     there, back = np.hstack(each("Choosing partners", lambda some: log_ratios(outlook, some), _batches(pairs)))
     # Half of all wrong tubes are taken to have a partner, who is any of the neighbours alike.
     odds = pl.col("ratio") / pl.len().over("specimen_id") * pl.col("probability") / 2
@@ -101,10 +99,16 @@ def clear_partners(outlook: Outlook, pairs: pl.DataFrame) -> dict[str, str]:
     return dict(clear.select("specimen_id", "partner_specimen_id").drop_nulls().rows())
 
 
-def _with_draw(outlook: Outlook, pairs: pl.DataFrame, whose: list[str]) -> pl.DataFrame:
+def _with_draw(outlook: Outlook, pairs: pl.DataFrame, patient: str, time: str) -> pl.DataFrame:
     """In order of `draw`, so that each is forecast once."""
-    draws = draws_of(outlook).select(_DRAW).with_row_index("draw")
-    return pairs.join(draws, left_on=whose, right_on=_DRAW).sort("draw")
+    draws = draws_of(outlook).select(draw=pl.int_range(pl.len()), whose="patient_id", when=_instant("hours"))
+    pairs = pairs.with_columns(whose=patient, when=_instant(time)).join(draws, on=["whose", "when"])
+    return pairs.drop("whose", "when").sort("draw")
+
+
+def _instant(hours: str) -> pl.Expr:
+    """In milliseconds. Hours that were worked out in different tables can differ in the last bit."""
+    return (pl.col(hours) * 3_600_000).round().cast(pl.Int64)
 
 
 def _batches(pairs: pl.DataFrame) -> list[pl.DataFrame]:

@@ -54,7 +54,7 @@ class Treatments:
         count, since = np.zeros((2, len(draws), len(EFFECTS)))
         for k, kind in enumerate(EFFECTS):
             if kind in context["kind"]:
-                last = nearest(results[draws.row[draws.starts[:-1]]], context, kind).fill_null(0)
+                last = nearest(results[draws.first_rows], context, kind).fill_null(0)
                 count[:, k], since[:, k] = last["number"], last["apart"]
         return cls(count, since)
 

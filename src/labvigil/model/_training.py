@@ -113,4 +113,4 @@ def _manifest(
 
 def patients_of(outlook: Outlook) -> pl.DataFrame:
     """The `patient_id` of each draw."""
-    return outlook.results.select("patient_id")[outlook.draws.row[outlook.draws.starts[:-1]]]
+    return outlook.results.select("patient_id")[outlook.draws.first_rows]

@@ -144,7 +144,7 @@ def _points(
     settings: Settings,
     folds: pl.DataFrame | None,
     doubted: dict[str, str],
-    part: tuple[pl.LazyFrame, pl.LazyFrame],
+    part: tuple[pl.LazyFrame, ...],
 ) -> tuple[Piece, Piece | None, list[str]]:
     """A part's results and its points, both BY_TIME; and notes."""
     results, context = map(loaded, part)

@@ -72,6 +72,11 @@ class Draws:
     def starts(self) -> np.ndarray:
         return starts_of(self.size)
 
+    @property
+    def first_rows(self) -> np.ndarray:
+        """Each draw's first row in the table."""
+        return self.row[self.starts[:-1]]
+
     @cached_property
     def draw(self) -> np.ndarray:
         """Each result's draw."""
