@@ -4,6 +4,7 @@ Suspects are paired by ward and time. The pairs go to their neighbours' parts, a
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -45,21 +46,25 @@ def postpone(
 
 def with_partners(panel: Panel, results: Parts, context: list[pl.LazyFrame], searches: list[Postponed]) -> pl.DataFrame:
     """The findings, anew, of the draws in which a tube has a partner."""
-    workspace, revised = results.workspace, [FINDINGS.to_frame()]
+    if not searches:
+        return FINDINGS.to_frame()
+    workspace = results.workspace
     shelf, most = workspace.shelf, workspace.part / workspace.shares
-    if searches:
-        spans = list(pairwise(cuts_of([one.draws for one in searches], most)))
-        paired = workspace.share_out("Finding neighbours", partial(_paired, shelf, most, searches), spans)
-        discard([*(one.draws, one.suspects) for one in searches])
-        if pairs := [*pieces for pieces in paired]:
-            parts = results.shared_out(context, results.beside(pairs))
-            weighed = workspace.share_out("Looking for partners", partial(_weighed, shelf, panel), parts)
-            discard(pairs)
-            if pairs := [*pieces for pieces in weighed]:
-                parts = results.shared_out(context, results.beside(pairs))
-                revised += workspace.share_out("Choosing partners", partial(_revised, panel), parts)
-                discard(pairs)
-    return pl.concat(revised)
+    spans = list(pairwise(cuts_of([one.draws for one in searches], most)))
+    paired = workspace.share_out("Finding neighbours", partial(_paired, shelf, most, searches), spans)
+    discard([*(one.draws, one.suspects) for one in searches])
+
+    def in_their_parts[Result](
+        label: str, work: Callable[[tuple[pl.LazyFrame, ...]], Result], shelved: list[list[Piece]]
+    ) -> list[Result]:
+        if not (pairs := [*pieces for pieces in shelved]):
+            return []
+        done = workspace.share_out(label, work, results.shared_out(context, results.beside(pairs)))
+        discard(pairs)
+        return done
+
+    weighed = in_their_parts("Looking for partners", partial(_weighed, shelf, panel), paired)
+    return pl.concat([FINDINGS.to_frame(), *in_their_parts("Choosing partners", partial(_revised, panel), weighed)])
 
 
 def _paired(shelf: Shelf, most: float, searches: list[Postponed], span: tuple[float, float]) -> list[Piece]:
